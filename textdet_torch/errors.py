@@ -1,0 +1,15 @@
+"""Faults that the user can put right."""
+
+
+class TextDetError(ValueError):
+    """Bad input or a bad setting. The message is one line that names the cause."""
+
+
+class ImageError(TextDetError):
+    """An image that cannot be read whole."""
+
+
+def require(condition: object, message: str) -> None:
+    """Raise :class:`TextDetError` with ``message`` unless ``condition`` holds."""
+    if not condition:
+        raise TextDetError(message)
