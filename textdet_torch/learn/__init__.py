@@ -1,0 +1,1 @@
+"""Learning algorithms: tensors in, tensors out, on any device."""

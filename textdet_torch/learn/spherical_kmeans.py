@@ -1,0 +1,36 @@
+"""Spherical k-means: a dictionary of unit directions (thesis 4.2.2)."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+from tqdm import trange
+
+_CHUNK = 8192
+
+
+def spherical_kmeans(
+    points: Tensor, count: int, generator: torch.Generator, iterations: int = 30
+) -> Tensor:
+    """Learn ``count`` unit words (count, d) from (n, d) points. ``generator`` is a CPU one."""
+    words = torch.randn(count, points.shape[1], generator=generator).to(points)
+    words = normalize(words, dim=1)
+    for _ in trange(iterations, desc="k-means", leave=False, disable=None):
+        spares = points[torch.randint(len(points), (count,), generator=generator)]
+        words = update_words(points, words, spares)
+    return words
+
+
+def update_words(points: Tensor, words: Tensor, spares: Tensor) -> Tensor:
+    """One damped step, ``D <- normalise(S X + D)``.
+
+    ``S`` keeps each point's projection on the word where it is largest in magnitude. A word that
+    wins no point restarts from its row of ``spares``.
+    """
+    pulls = torch.zeros_like(words)
+    for chunk in points.split(_CHUNK):
+        projections = chunk @ words.T
+        winners = projections.abs().argmax(dim=1, keepdim=True)
+        # Unlike index_add_, this sums in a fixed order on a GPU too.
+        pulls.index_put_((winners[:, 0],), chunk * projections.gather(1, winners), accumulate=True)
+    empty = (pulls == 0).all(dim=1, keepdim=True)
+    return normalize(torch.where(empty, spares + 1e-3 * words, pulls + words), dim=1)
