@@ -1,0 +1,1 @@
+"""The networks, their fast kernels and their files."""

@@ -1,0 +1,70 @@
+"""The thesis's detector as one fully convolutional network (thesis 5.1.1)."""
+
+from typing import TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import conv2d
+
+from textdet_torch.models.encoder import DictionaryEncoder
+from textdet_torch.models.window_network import WindowNetwork, WindowSettings
+
+Array = TypeVar("Array", Tensor, np.ndarray)
+
+CELLS = 9
+CELL_SIDES = (8, 9, 8)  # A window's 25 patch positions along one axis.
+
+
+class LinearNetwork(WindowNetwork):
+    """Encoder, 3x3 average pooling and a linear SVM.
+
+    Pooling and the SVM are both linear, so the SVM goes first, as a 1x1 convolution with one
+    output for each of the nine cells. Nine channels are then pooled instead of ``vocab``.
+    """
+
+    def __init__(self, settings: WindowSettings) -> None:
+        super().__init__(settings, (CELLS, settings.vocab, 1, 1))
+        self.encoder = DictionaryEncoder(settings.vocab)
+
+    def forward(self, grey: Tensor) -> Tensor:
+        """See :class:`WindowNetwork`."""
+        projections = conv2d(self.encoder(grey), self.cell_weights()[..., None, None])
+        return sum_cells(projections.contiguous())[:, None] + self.svm_bias
+
+    def cell_weights(self, stride: int = 1) -> Tensor:
+        """(9, vocab) weights for cell sums instead of means, with patches ``stride`` apart."""
+        sides = [-(-side // stride) for side in CELL_SIDES]
+        cells = zip(self.svm_weight.flatten(1), (a * b for a in sides for b in sides), strict=True)
+        return torch.stack([weights / count for weights, count in cells])
+
+    def features(self, windows: Tensor) -> Tensor:
+        """The mean code of each cell, (n, 9 vocab)."""
+        along = torch.block_diag(*(windows.new_full((1, side), 1 / side) for side in CELL_SIDES))
+        codes = self.encoder(windows).permute(0, 2, 3, 1).flatten(1, 2)
+        return (torch.kron(along, along) @ codes).flatten(1)
+
+
+def sum_cells(projections: Array, stride: int = 1) -> Array:
+    """For every window, add each cell's channel of (..., 9, H, W) over that cell.
+
+    The result is (..., H - 24 / stride, W - 24 / stride).
+    """
+    by_column = _sum_along_rows(
+        projections[..., :3, :, :], projections[..., 3:6, :, :], projections[..., 6:, :, :], stride
+    ).swapaxes(-1, -2)
+    left, middle, right = (by_column[..., cell, :, :] for cell in range(3))
+    return _sum_along_rows(left, middle, right, stride).swapaxes(-1, -2)
+
+
+def _sum_along_rows(first: Array, middle: Array, last: Array, stride: int) -> Array:
+    # One running sum serves all three cells; the middle one's extra row is added afterwards.
+    side = CELL_SIDES[0] // stride
+    total = first[..., : -2 * side - 1, :] + middle[..., side : -side - 1, :]
+    total += last[..., 2 * side + 1 :, :]
+    shift = 1
+    while shift < side:
+        total = total[..., :-shift, :] + total[..., shift:, :]
+        shift *= 2
+    total += middle[..., 2 * side : -side, :]
+    return total

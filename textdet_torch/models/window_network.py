@@ -1,0 +1,74 @@
+"""What all sliding-window models share: a linear SVM on features of each 32x32 window."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from tqdm import trange
+
+from textdet_torch.devices import full_precision
+
+WINDOW = 32
+
+
+@dataclass(frozen=True)
+class WindowSettings:
+    """What a sliding-window model's file holds beside its weights.
+
+    With ``literal``, scales and score maps follow the thesis to the letter. The limits on MSER's
+    boxes are learned from the training characters: the least area in pixels, the greatest as a
+    share of the image, and the range of width over height.
+    """
+
+    vocab: int = 200
+    threshold: float = 0.7
+    literal: bool = False
+    min_area: float = 50.0
+    max_area_share: float = 0.5
+    min_aspect: float = 0.1
+    max_aspect: float = 2.0
+
+
+class WindowNetwork(nn.Module, ABC):
+    """Maps (N, 1, H, W) grey pixels in 0..255 to scores (N, 1, H - 31, W - 31).
+
+    Entry ``y, x`` is the SVM's score for the window whose top left pixel is ``y, x``.
+    """
+
+    svm_weight: Tensor
+    svm_bias: Tensor
+
+    def __init__(self, settings: WindowSettings, svm_shape: tuple[int, ...]) -> None:
+        super().__init__()
+        self.settings = settings
+        self.register_buffer("svm_weight", torch.zeros(svm_shape))
+        self.register_buffer("svm_bias", torch.zeros(()))
+
+    @abstractmethod
+    def features(self, windows: Tensor) -> Tensor:
+        """The (n, d) descriptors of (n, 1, 32, 32) windows."""
+
+    def set_svm(self, weights: Tensor, bias: Tensor) -> None:
+        """Load an SVM whose (d,) weights apply to :meth:`features`."""
+        self.svm_weight.copy_(weights.view_as(self.svm_weight))
+        self.svm_bias.copy_(bias)
+
+    def describe(self, windows: Tensor, out: Tensor | None = None) -> Tensor:
+        """The (n, d) features of (n, 32, 32) uint8 windows, a cache-sized chunk at a time."""
+        size = max(1, (1 << (11 if windows.is_cpu else 19)) // max(64, self.settings.vocab))
+        out = self.svm_bias.new_empty(len(windows), self.svm_weight.numel()) if out is None else out
+        with full_precision(windows.device), torch.no_grad():
+            for start in trange(0, len(windows), size, delay=1, leave=False, disable=None):
+                out[start : start + size] = self.features(
+                    windows[start : start + size, None].float()
+                )
+        return out
+
+    def score_windows(self, windows: Tensor) -> Tensor:
+        """The (n,) scores of (n, 32, 32) uint8 windows."""
+        weights = self.svm_weight.flatten()
+        return (
+            torch.cat([self.describe(part) @ weights for part in windows.split(4096)])
+            + self.svm_bias
+        )
