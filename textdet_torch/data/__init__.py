@@ -1,0 +1,1 @@
+"""Annotated images, and the training examples cut from them."""

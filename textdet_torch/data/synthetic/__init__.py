@@ -1,0 +1,1 @@
+"""A seeded generator of scenes with word and character boxes."""
