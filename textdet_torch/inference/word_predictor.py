@@ -1,0 +1,74 @@
+"""Runs the word network over the views that the zoom search asks for."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import interpolate
+
+from textdet_torch.devices import download, upload
+from textdet_torch.errors import require
+from textdet_torch.inference.candidates import suppress
+from textdet_torch.inference.predictor import BoxFindings, Options
+from textdet_torch.inference.sheets import Layout, run_on_sheets
+from textdet_torch.inference.word_decoding import decode_words
+from textdet_torch.models.words import ALIGNMENT, STRIDE, ZOOM, WordNetwork
+from textdet_torch.pyramid import Pyramid, border_colour
+from textdet_torch.scales.zoom import View, closer_views, survey
+
+_GPU_BATCH_PIXELS = 32 << 20
+
+
+class WordPredictor:
+    """Finds words in (H, W, 3) RGB images. Each round of the search is shared by all of them."""
+
+    def __init__(self, network: WordNetwork, device: torch.device, options: Options) -> None:
+        require(
+            options in (Options(), Options("plain")),
+            "the word model has no stride or fused backend",
+        )
+        self._network = network
+        self._device = device
+        batch_pixels = _GPU_BATCH_PIXELS if device.type == "cuda" else 0
+        self._layout = Layout(STRIDE, (48, 48), ALIGNMENT, batch_pixels)
+
+    @torch.inference_mode()
+    def scan(self, images: Sequence[np.ndarray], scales: str) -> list[BoxFindings]:
+        """With ``"fixed"`` every level is surveyed; otherwise the zoom search picks the fine ones."""
+        pyramids = [Pyramid(upload(image, self._device)) for image in images]
+        fills = [upload(np.array(border_colour(image), np.uint8), self._device) for image in images]
+        sizes = [(image.shape[1], image.shape[0]) for image in images]
+        seen: list[dict[View, np.ndarray]] = [{} for _ in images]
+        surveys = [survey(*size, every_level=scales == "fixed") for size in sizes]
+        wanted = [(number, view) for number, views in enumerate(surveys) for view in views]
+        while wanted:
+            pieces = [_cut(pyramids[number], view, fills[number]) for number, view in wanted]
+            outputs = download(run_on_sheets(self._network, pieces, self._layout))
+            closer = []
+            for (number, view), output in zip(wanted, outputs, strict=True):
+                seen[number][view] = output
+                if view.level <= surveys[number][0].level:
+                    views = closer_views(view, output[..., ZOOM], images[number].size // 3)
+                    closer += [(number, view) for view in views]
+            wanted = closer
+        return [
+            BoxFindings(suppress(decode_words(list(found), list(found.values()), size)), size[::-1])
+            for found, size in zip(seen, sizes, strict=True)
+        ]
+
+
+def _cut(pyramid: Pyramid, view: View, fill: Tensor) -> Tensor:
+    """The pixels of ``view``, with ``fill`` where it reaches past the image."""
+    if view.level < 0:
+        half = _cut(pyramid, View(0, *(corner // 2 for corner in view[1:])), fill)
+        enlarged = interpolate(half[None].permute(0, 3, 1, 2).float(), None, 2, "bilinear")
+        return enlarged[0].permute(1, 2, 0).round_().byte()
+    x, y = max(0, view.x0), max(0, view.y0)
+    inside = pyramid[view.level][y : max(y, view.y1), x : max(x, view.x1)]
+    shape = (view.y1 - view.y0, view.x1 - view.x0, 3)
+    if inside.shape == shape:
+        return inside
+    piece = fill.repeat(shape[1]).expand(shape[0], -1).contiguous().view(shape)
+    piece[y - view.y0 :, x - view.x0 :][: inside.shape[0], : inside.shape[1]] = inside
+    return piece

@@ -1,0 +1,1 @@
+"""Which sizes and places of an image are scanned."""

@@ -1,0 +1,10 @@
+"""A part of an image, and the scale at which windows slide over it."""
+
+from typing import NamedTuple
+
+
+class Scan(NamedTuple):
+    """``box`` is in the image's pixels and may reach past its edge. ``scale`` is ``x, y``."""
+
+    box: tuple[float, float, float, float]
+    scale: tuple[float, float]
