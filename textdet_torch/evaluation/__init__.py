@@ -1,0 +1,1 @@
+"""Scoring a detector on a test split."""

@@ -1,0 +1,1 @@
+"""Pixel precision-recall and the box protocols."""
