@@ -1,0 +1,2 @@
+name: icdar2003
+root: ???  # Holds SceneTrialTrain and SceneTrialTest.

@@ -1,0 +1,4 @@
+name: synthetic
+train_images: 300
+test_images: 40
+seed: 0

@@ -1,0 +1,4 @@
+# @package _global_
+model:
+  literal: true
+  mining_rounds: 0

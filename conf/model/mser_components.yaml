@@ -1,0 +1,1 @@
+name: mser_components

@@ -1,0 +1,5 @@
+defaults:
+  - linear
+  - _self_
+
+name: sift

@@ -1,0 +1,1 @@
+name: fixed  # Scan the whole image at every scale.

@@ -1,0 +1,1 @@
+name: mser  # Scan only the sizes and places that look promising.

@@ -1,0 +1,1 @@
+"""Many images: finding inputs, writing results, resuming, Ray."""
