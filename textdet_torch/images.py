@@ -156,7 +156,9 @@ def _from_pillow(image: Image.Image) -> np.ndarray:
         strip = image.crop((0, top, image.width, min(top + rows, image.height)))
         if backdrop is not None:
             strip = Image.alpha_composite(Image.new("RGBA", strip.size, (backdrop,) * 3), strip)
-        pixels[top : top + rows] = strip if strip.mode == "RGB" else strip.convert("RGB")
+        pixels[top : top + rows] = np.asarray(
+            strip if strip.mode == "RGB" else strip.convert("RGB")
+        )
     return pixels
 
 

@@ -78,7 +78,7 @@ class PcaRbfSvm(nn.Module):
     def fit(
         self, train: tuple[np.ndarray, np.ndarray], held: tuple[np.ndarray, np.ndarray], seed: int
     ) -> Any:
-        """Fit (features, labels), with the kernel's width chosen on ``held``; return the pipeline."""
+        """Fit (features, labels), choosing the kernel's width on ``held``; return the pipeline."""
         from sklearn.decomposition import PCA
         from sklearn.pipeline import make_pipeline
         from sklearn.svm import SVC

@@ -23,7 +23,7 @@ from textdet_torch.training.run import Run
 from textdet_torch.training.threshold import calibrate
 from textdet_torch.training.windows import with_region_limits
 
-Description = TypeVar("Description", np.ndarray, torch.Tensor)
+Description = TypeVar("Description")
 
 _WORKING_PIXELS = 800_000
 

@@ -1,7 +1,6 @@
 """SIFT descriptors of every window, as convolutions, under a linear SVM (thesis 5.2.1)."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import torch
@@ -17,6 +16,7 @@ SIGMA = 0.8  # Of which a camera is taken to have supplied 0.5.
 _ORIENTATIONS = 8
 _SUPPORT = 28
 _CLIP = 0.2
+_STRIP_ROWS = 24
 
 
 class SiftNetwork(WindowNetwork):
@@ -39,18 +39,22 @@ class SiftNetwork(WindowNetwork):
 
     def forward(self, grey: Tensor) -> Tensor:
         """See ``WindowNetwork``."""
-        columns = self._clipped_columns(grey)
-        weights = self.svm_weight.view(len(columns), -1)
-        total = torch.stack([part @ w for part, w in zip(columns, weights, strict=True)]).sum(dim=0)
-        return (total / _length(columns))[:, None] + self.svm_bias
+        rows, weights = self._cell_rows(grey), self.svm_weight.view(4, -1)
+        # A whole sheet's 128 channels would fall out of a CPU's cache.
+        whole = grey.is_cuda or torch.compiler.is_exporting()
+        scores = []
+        for strip in [rows] if whole else rows.split(_STRIP_ROWS, dim=2):
+            columns = self._clipped_columns(strip)
+            scores.append(_dot(columns, list(weights)) / _length(columns))
+        return torch.cat(scores, dim=1)[:, None] + self.svm_bias
 
     def features(self, windows: Tensor) -> Tensor:
         """(n, 128) unit vectors, ordered by cell column, cell row and orientation."""
-        columns = self._clipped_columns(windows)
+        columns = self._clipped_columns(self._cell_rows(windows))
         return torch.cat(columns, dim=3).flatten(1) / _length(columns)[:, 0]
 
-    def _clipped_columns(self, grey: Tensor) -> list[Tensor]:
-        """For each column of cells, (N, H - 31, W - 31, 32). Joining them would be a slow copy."""
+    def _cell_rows(self, grey: Tensor) -> Tensor:
+        """(N, 32, H - 31, W - 4): gradient strength by row of cells and by orientation."""
         smooth = conv2d(grey, self.blur)[:, 0]
         dx = smooth[:, 1:-1, 2:] - smooth[:, 1:-1, :-2]
         dy = smooth[:, :-2, 1:-1] - smooth[:, 2:, 1:-1]
@@ -58,21 +62,32 @@ class SiftNetwork(WindowNetwork):
         distance = (turn - torch.arange(_ORIENTATIONS, device=grey.device)).abs_()
         share = (1 - torch.minimum(distance, (_ORIENTATIONS - distance).abs_())).relu_()
         planes = share.mul_((dx * dx + dy * dy).sqrt_()[..., None]).permute(0, 3, 1, 2)
-        rows = torch.cat([pooled.permute(0, 2, 3, 1) for pooled in self._pool(planes, 2)], dim=3)
-        columns = [pooled.permute(0, 2, 3, 1) for pooled in self._pool(rows.permute(0, 3, 1, 2), 3)]
-        limit = _CLIP * _length(columns)[..., None]
-        return [torch.minimum(part, limit) for part in columns]
+        return torch.cat(self._pool(planes, 2), dim=3).permute(0, 3, 1, 2)
 
-    def _pool(self, planes: Tensor, axis: int) -> Iterator[Tensor]:
-        channels = planes.shape[1]
+    def _clipped_columns(self, rows: Tensor) -> list[Tensor]:
+        """For each column of cells, (N, H', W', 32). Joining them would be a slow copy."""
+        columns = self._pool(rows, 3)
+        limit = _CLIP * _length(columns)[..., None]
+        return [part.clamp_(max=limit) for part in columns]
+
+    def _pool(self, planes: Tensor, axis: int) -> list[Tensor]:
+        channels, length, cells = planes.shape[1], planes.shape[axis] - _SUPPORT + 1, []
         for taper, (start, stop) in zip(self.tapers, self._spans, strict=True):
-            kernel = taper[start:stop].repeat(channels, 1, 1).unsqueeze(5 - axis)
+            kernel = taper[start:stop].expand(channels, 1, -1).unsqueeze(5 - axis)
             pooled = conv2d(planes, kernel, groups=channels)
-            yield pooled.narrow(axis, start, planes.shape[axis] - _SUPPORT + 1)
+            cells.append(pooled.narrow(axis, start, length).permute(0, 2, 3, 1))
+        return cells
+
+
+def _dot(first: list[Tensor], second: list[Tensor]) -> Tensor:
+    total = first[0] * second[0]
+    for a, b in zip(first[1:], second[1:], strict=True):
+        total.addcmul_(a, b)
+    return total.sum(dim=3)
 
 
 def _length(columns: list[Tensor]) -> Tensor:
-    return (torch.stack([(part * part).sum(dim=3) for part in columns]).sum(dim=0) + 1e-4).sqrt()
+    return (_dot(columns, columns) + 1e-4).sqrt()
 
 
 @dataclass(frozen=True)

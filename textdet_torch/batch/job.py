@@ -73,8 +73,10 @@ class Job:
             }
 
         for result in detector.process(self._pages(items), finish, self.scales, workers):
-            failed = isinstance(result, Failure)
-            yield _row(result.image, result.page) | {"error": result.error} if failed else result
+            if isinstance(result, Failure):
+                yield _row(result.image, result.page) | {"error": result.error}
+            else:
+                yield result
 
     def _pages(self, items: Iterable[Item]) -> Iterator[Page]:
         here = self.folder == os.getcwd()

@@ -4,7 +4,8 @@ import importlib
 import logging
 import os
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar, get_args, get_type_hints
 
@@ -38,14 +39,21 @@ def launch(command: str, config_folder: Path) -> None:
 
     def task(config: DictConfig) -> None:
         logging.getLogger().handlers[0].setFormatter(logging.Formatter("%(message)s"))
-        settings = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
-        module = importlib.import_module(f"textdet_torch.cli.{command}")
-        module.run(settings, Path(HydraConfig.get().runtime.output_dir))
+        with _config_errors():  # Here too, or Hydra would add a line of its own.
+            settings = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
+            module = importlib.import_module(f"textdet_torch.cli.{command}")
+            module.run(settings, Path(HydraConfig.get().runtime.output_dir))
 
     task.__module__ = "__main__"  # Makes Hydra read config_path as a folder, not as a package.
+    with _config_errors():
+        hydra.main(str(config_folder.resolve()), command, version_base="1.3")(task)()
+
+
+@contextmanager
+def _config_errors() -> Iterator[None]:
     with one_line_errors():
         try:
-            hydra.main(str(config_folder.resolve()), command, version_base="1.3")(task)()
+            yield
         except MissingMandatoryValue as error:
             raise TextDetError(f"{error.full_key} is needed: add {error.full_key}=...") from error
         except (HydraException, OmegaConfBaseException) as error:

@@ -1,9 +1,10 @@
-"""The ``textdet`` command. Subcommands are imported only once the arguments are known to be good."""
+"""The ``textdet`` command. A subcommand is imported only once the arguments have parsed."""
 
 import argparse
 import logging
 import os
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import resources
@@ -86,6 +87,7 @@ def main() -> None:
         return
     arguments = _parser().parse_args()
     logging.basicConfig(format="%(message)s")
+    warnings.filterwarnings("ignore", module="PIL")  # A file that fails gets an error row.
     with one_line_errors():
         if arguments.command == "detect":
             from textdet_torch.cli.detect import detect

@@ -92,13 +92,13 @@ def text_free(root: Path) -> Dataset:
 
 
 def mixture(root: Path) -> Dataset:
-    """What the shipped model learns from, less every image that is in an ICDAR test split."""
+    """What the shipped model learns from, less every ICDAR test image. It tests on ICDAR 2013."""
     old, new = icdar2003(root / "icdar2003"), icdar2013(root / "icdar2013")
     # ICDAR 2013 annotated many of the same photographs again, more carefully.
     scenes = new.train + without(old.train, (sample.digest for sample in new.train))
     scenes = without(scenes, (sample.digest for sample in old.test + new.test))
     digital = [replace(s, weight=0.3) for s in icdar2013(root / "born-digital", challenge=1).train]
-    return Dataset("icdar2013", scenes + digital + text_free(root / "backgrounds").train, new.test)
+    return Dataset("mixture", scenes + digital + text_free(root / "backgrounds").train, new.test)
 
 
 def report_unannotated(index: FileIndex, samples: list[Sample]) -> None:

@@ -1,8 +1,7 @@
 """Batches of augmented crops for the word network."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 
 import cv2
 import numpy as np
@@ -17,7 +16,8 @@ from textdet_torch.pyramid import Pyramid, border_colour, level_for
 
 CROP = (192, 112)
 
-_SCENE_STREAM = 3
+_SCENE_STREAM, _HARD_STREAM = 3, 4
+_HARD_SHARE = 0.36
 _SCENE_POOL = 96
 _CROPS_A_SCENE = 24
 _CACHE_BYTES = 1 << 30
@@ -49,7 +49,8 @@ class _Source:
 class WordCrops(torch.utils.data.Dataset[tuple[np.ndarray, ...]]):
     """Item ``step`` is a whole batch of pixels, targets and weights, always the same one.
 
-    ``synthetic_share`` of the crops come from a slowly renewed pool of generated scenes.
+    ``synthetic_share`` of the crops come from a slowly renewed pool of generated scenes. From
+    step ``hard_from`` on, scenes of patterns and lone characters join them.
     """
 
     def __init__(
@@ -59,6 +60,7 @@ class WordCrops(torch.utils.data.Dataset[tuple[np.ndarray, ...]]):
         synthetic_share: float,
         batch_size: int,
         seed: int,
+        hard_from: int,
     ) -> None:
         self._with_text = [sample for sample in samples if len(sample.words)]
         self._samples = samples
@@ -68,9 +70,10 @@ class WordCrops(torch.utils.data.Dataset[tuple[np.ndarray, ...]]):
         self._synthetic_share = synthetic_share
         self._batch_size = batch_size
         self._seed = seed
+        self._hard_from = hard_from
         self._loaded: dict[Sample, _Source] = {}
         self._loaded_bytes = 0
-        self._scene: Callable[[int], _Source] | None = None
+        self._pool: dict[tuple[int, int], _Source] = {}
 
     def __getitem__(self, step: int) -> tuple[np.ndarray, ...]:
         rng = np.random.default_rng([self._seed, step])
@@ -78,13 +81,13 @@ class WordCrops(torch.utils.data.Dataset[tuple[np.ndarray, ...]]):
         return tuple(np.stack(part) for part in zip(*crops, strict=True))
 
     def _crop(self, rng: np.random.Generator, step: int) -> tuple[np.ndarray, ...]:
-        if rng.random() < self._synthetic_share:
-            first = int(step * self._batch_size * self._synthetic_share / _CROPS_A_SCENE)
-            source = self._synthetic(first + int(rng.integers(min(_SCENE_POOL, 8 + first))))
-            view, tilt = (
-                _around_word if len(source.words) and rng.random() < 0.9 else _anywhere,
-                0.2,
-            )
+        generated = step * self._batch_size * self._synthetic_share / _CROPS_A_SCENE
+        if step >= self._hard_from and rng.random() < _HARD_SHARE * self._synthetic_share:
+            source, tilt = self._synthetic(rng, _HARD_STREAM, int(generated * _HARD_SHARE)), 0.2
+            view = _around_word if len(source.words) and rng.random() < 0.45 else _anywhere
+        elif rng.random() < self._synthetic_share:
+            source, tilt = self._synthetic(rng, _SCENE_STREAM, int(generated)), 0.2
+            view = _around_word if len(source.words) and rng.random() < 0.9 else _anywhere
         elif rng.random() < 0.58:
             source = self._real(self._with_text[np.searchsorted(self._chances[:-1], rng.random())])
             view, tilt = _around_word if rng.random() < 0.85 else _anywhere, 0.4
@@ -101,12 +104,13 @@ class WordCrops(torch.utils.data.Dataset[tuple[np.ndarray, ...]]):
         visible = _visible(pixels, words)
         return pixels, *word_targets(words[visible], np.vstack([ignored, words[~visible]]), CROP)
 
-    def _synthetic(self, number: int) -> _Source:
-        if self._scene is None:  # Made late, since a cache cannot be sent to a worker process.
-            self._scene = lru_cache(2 * _SCENE_POOL)(
-                lambda n: _Source.load(self._scenes.render(_SCENE_STREAM, self._seed, n))
-            )
-        return self._scene(number)
+    def _synthetic(self, rng: np.random.Generator, stream: int, oldest: int) -> _Source:
+        key = stream, oldest + int(rng.integers(min(_SCENE_POOL, 8 + oldest)))
+        if key not in self._pool:
+            render = self._scenes.render if stream == _SCENE_STREAM else self._scenes.render_hard
+            self._pool = {k: v for k, v in self._pool.items() if k[0] != stream or k[1] >= oldest}
+            self._pool[key] = _Source.load(render(stream, self._seed, key[1]))
+        return self._pool[key]
 
     def _real(self, sample: Sample) -> _Source:
         source = self._loaded.get(sample) or _Source.load(sample)

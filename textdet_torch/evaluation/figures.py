@@ -4,11 +4,11 @@ import math
 from collections.abc import Mapping
 from pathlib import Path
 
-import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from PIL import Image
 from torch import nn
+from torchvision.utils import save_image
 
 from textdet_torch.evaluation.scoring import Evaluation
 from textdet_torch.metrics.box_protocols import pool
@@ -52,12 +52,12 @@ def save_dictionary(network: nn.Module, path: Path) -> None:
     encoders = [module for module in network.modules() if isinstance(module, DictionaryEncoder)]
     if not encoders:
         return
-    words = encoders[0].dictionary.numpy(force=True).reshape(-1, PATCH, PATCH)
-    words = 0.5 + words / (2 * np.abs(words).max(axis=(1, 2), keepdims=True) + 1e-9)
+    words = encoders[0].dictionary.view(-1, 1, PATCH, PATCH)
+    enlarged = nn.functional.interpolate(words, scale_factor=5)
     columns = math.ceil(math.sqrt(len(words)))
-    words = np.pad(words, [(0, -len(words) % columns), (1, 1), (1, 1)], constant_values=1)
-    grid = np.vstack([np.hstack(row) for row in np.split(words, len(words) // columns)])
-    Image.fromarray((255 * grid).astype(np.uint8).repeat(5, axis=0).repeat(5, axis=1)).save(path)
+    save_image(
+        enlarged, path, nrow=columns, padding=4, normalize=True, scale_each=True, pad_value=1
+    )
 
 
 def save_heat_maps(evaluation: Evaluation, folder: Path) -> None:

@@ -66,4 +66,4 @@ class Predictor(Protocol):
     """Holds no state between calls, so threads can share one."""
 
     def scan(self, images: Sequence[np.ndarray], scales: str) -> Sequence[Findings]:
-        """Look at (H, W, 3) RGB images, choosing scales (``"mser"``) or trying all (``"fixed"``)."""
+        """Look at (H, W, 3) RGB images. ``"mser"`` chooses scales, and ``"fixed"`` tries all."""

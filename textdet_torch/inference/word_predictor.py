@@ -35,7 +35,7 @@ class WordPredictor:
 
     @torch.inference_mode()
     def scan(self, images: Sequence[np.ndarray], scales: str) -> list[BoxFindings]:
-        """With ``"fixed"`` every level is surveyed; otherwise the zoom search picks the fine ones."""
+        """``"fixed"`` surveys every level; otherwise the zoom search picks the fine ones."""
         pyramids = [Pyramid(upload(image, self._device)) for image in images]
         fills = [upload(np.array(border_colour(image), np.uint8), self._device) for image in images]
         sizes = [(image.shape[1], image.shape[0]) for image in images]

@@ -24,7 +24,7 @@ class LinearSvm:
         self._gram = (rows.T @ rows).mul_(len(features) / len(rows))
 
     def fit(self, c: float, tolerance: float = 1e-3) -> tuple[Tensor, Tensor]:
-        """Weights (d,) and bias, once the gradient has fallen to ``tolerance`` of its start at 0."""
+        """Weights (d,) and bias, once the gradient is ``tolerance`` of what it is at 0."""
         rough = self._gram * (0.6 * c)
         rough.diagonal().mul_(1.0001).add_(1)
         factor = torch.linalg.cholesky(rough)

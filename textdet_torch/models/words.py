@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import avg_pool2d, interpolate, pad
+from torch.nn.functional import interpolate, pad
 from torch.nn.utils import fuse_conv_bn_eval
 
 from textdet_torch.models.encoder import MID_GREY, DictionaryEncoder
@@ -16,8 +16,6 @@ DISTANCE_UNIT = 16.0
 CORE, ZOOM, LEFT, TOP, RIGHT, BOTTOM, ANGLE = range(7)
 CHANNELS = 7
 WORD_HEIGHTS = (11.0, 30.0)  # Over an octave, so that every word suits a level of the pyramid.
-
-_RGB_TO_YCBCR = [[0.299, 0.587, 0.114], [-0.169, -0.331, 0.5], [0.5, -0.419, -0.081]]
 
 
 @dataclass(frozen=True)
@@ -64,13 +62,10 @@ class WordNetwork(nn.Module):
     - ``ANGLE``: its tilt in radians.
     """
 
-    colour_matrix: Tensor
-
     def __init__(self, settings: WordSettings) -> None:
         super().__init__()
         self.settings = settings
         self.encoder = DictionaryEncoder(settings.vocab, stride=2)
-        self.register_buffer("colour_matrix", torch.tensor(_RGB_TO_YCBCR), persistent=False)
         self.shape = _Layer(settings.vocab, 32, stride=2)
         self.tone = _Layer(4, 16, stride=2)
         self.down4 = _Layer(48, 32)
@@ -81,7 +76,7 @@ class WordNetwork(nn.Module):
         self.up8 = nn.ModuleList([_Layer(64, 64), _Layer(64, 32, 1)])
         self.up4 = _Layer(32, 32)
         self.output = nn.Conv2d(32, CHANNELS, 1)
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def forward(self, rgb: Tensor, mask: Tensor | None = None) -> Tensor:
         """Where several images share the input, ``mask`` (N, 1, H / 2, W / 2) is 1 on them.
@@ -101,11 +96,15 @@ class WordNetwork(nn.Module):
 
     def _encode(self, rgb: Tensor) -> tuple[Tensor, Tensor]:
         """The dictionary's codes, and what they leave out: brightness, contrast and colour."""
-        planes = (self.colour_matrix @ (rgb - MID_GREY).flatten(2)).view_as(rgb)
-        grey = pad(planes[:, :1], (3, 3, 3, 3))
+        # Plane by plane is several times faster than a matrix product or a pooling layer.
+        red, green, blue = rgb.contiguous().split(1, dim=1)
+        grey = (red * 0.299).add_(green, alpha=0.587).add_(blue, alpha=0.114)
+        chroma = torch.cat([(blue - grey).mul_(0.564), (red - grey).mul_(0.713)], dim=1)
+        chroma = chroma[:, :, ::2] + chroma[:, :, 1::2]
+        chroma = chroma[..., ::2] + chroma[..., 1::2]
+        grey = pad(grey - MID_GREY, (3, 3, 3, 3))
         mean, inverse_sigma = self.encoder.patch_statistics(grey)
-        chroma = avg_pool2d(planes[:, 1:], 2)
-        tones = torch.cat([mean / 128, inverse_sigma.log() / 2 + 1.2, chroma / 24], dim=1)
+        tones = torch.cat([mean / 128, inverse_sigma.log() / 2 + 1.2, chroma / 96], dim=1)
         codes = self.encoder.encode(grey, inverse_sigma)
         return codes, tones.contiguous(memory_format=torch.channels_last)
 

@@ -30,7 +30,7 @@ def find_regions_with_pixels(
     regions = np.reshape(boxes, (-1, 4)).astype(float) * factor
     regions[:, 2:] += regions[:, :2]
     kept = np.flatnonzero(letter_sized(regions, limits))
-    return regions[kept], [np.asarray(pixels[index]) for index in kept]
+    return regions[kept], [np.asarray(pixels[index]) for index in kept.tolist()]
 
 
 def find_regions(

@@ -11,8 +11,8 @@ from torch import nn
 from textdet_torch.boxes import to_boxes
 from textdet_torch.data.sample import Sample
 from textdet_torch.inference.candidates import Candidates
-from textdet_torch.metrics.box_protocols import PROTOCOLS, pool
 from textdet_torch.inference.predictor import Predictor
+from textdet_torch.metrics.box_protocols import PROTOCOLS, pool
 from textdet_torch.training.run import Run
 
 log = logging.getLogger(__name__)
@@ -66,7 +66,8 @@ def choose_threshold(samples: Sequence[Sample], candidates: Sequence[Candidates]
     points = [score_at(float(t), samples, candidates) for t in _THRESHOLDS if t >= floor]
     # Averaging with neighbours steers clear of a lucky spike.
     quality = np.pad([point.quality for point in points], 2, mode="edge")
-    return points[int(np.convolve(quality, [1, 2, 3, 2, 1], "valid").argmax())]
+    smoothed = np.convolve(quality, [1, 2, 3, 2, 1], "valid").round(9)
+    return points[np.flatnonzero(smoothed == smoothed.max())[-1]]
 
 
 def calibrate(network: nn.Module, predictor: Predictor, run: Run) -> None:

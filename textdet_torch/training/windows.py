@@ -14,7 +14,7 @@ from textdet_torch.images import ImageFile
 from textdet_torch.inference.predictor import Options
 from textdet_torch.inference.window_predictor import WindowPredictor
 from textdet_torch.models.linear import LinearNetwork
-from textdet_torch.models.window_network import WINDOW, WindowNetwork, WindowSettings
+from textdet_torch.models.window_network import WindowNetwork, WindowSettings
 from textdet_torch.training.dictionary import learn_dictionary
 from textdet_torch.training.run import Run, check_vocab
 from textdet_torch.training.threshold import calibrate

@@ -29,6 +29,7 @@ from textdet_torch.training.word_trainer import WordTrainer
 log = logging.getLogger(__name__)
 
 _VALIDATIONS = 8
+_PLAIN_SHARE = 0.625  # Of the steps from scratch, before the hard scenes join in.
 _SECONDS_BETWEEN_SAVES = 20
 
 
@@ -59,7 +60,10 @@ class WordRecipe:
     def train(self, run: Run) -> WordNetwork:
         """Train, or go on where the same recipe was interrupted on the same images."""
         scenes = SceneGenerator(self.fonts, [s for s in run.train if s.is_text_free])
-        crops = WordCrops(run.train, scenes, self.synthetic_share, self.batch_size, run.seed)
+        hard_from = 0 if run.initial else int(_PLAIN_SHARE * self.steps)
+        crops = WordCrops(
+            run.train, scenes, self.synthetic_share, self.batch_size, run.seed, hard_from
+        )
         best: tuple[WordNetwork, OperatingPoint] | None = None
         if run.initial is None:
             network = self._new_network(crops, run.seed)

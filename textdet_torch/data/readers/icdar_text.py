@@ -1,5 +1,6 @@
 """The text files of ICDAR 2013 (two corners a word) and ICDAR 2015 (four)."""
 
+import re
 from importlib.resources.abc import Traversable
 from pathlib import Path
 
@@ -17,6 +18,8 @@ from textdet_torch.data.readers.parsing import (
     outline_polygon,
 )
 from textdet_torch.errors import require
+
+_FOUR_CORNERS = re.compile(r"(-?[\d.]+[,;\s]+){8}\S")
 
 
 def _split(line: str, count: int) -> tuple[list[float], str]:
@@ -38,6 +41,7 @@ def read_icdar2013(path: Traversable, image: Path) -> Annotation:
     for place, line in numbered_lines(path):
         with faults_at(place):
             corners, word = _split(line, 4)
+            require(not _FOUR_CORNERS.match(line), "expected 4 numbers, and the line has 8 numbers")
             annotation.add(_inclusive(*corners), word == DONT_CARE)
     return annotation
 

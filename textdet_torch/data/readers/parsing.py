@@ -25,7 +25,7 @@ def box_polygon(x0: float, y0: float, x1: float, y1: float) -> np.ndarray:
 
 
 def outline_polygon(points: Iterable[Iterable[float]]) -> np.ndarray:
-    """Four points as they are, two as a box's corners, or any others as the rectangle around them."""
+    """Four points as they are, two as a box's corners, others as the rectangle around them."""
     outline = np.array([numbers(point) for point in points], np.float32)
     require(
         outline.ndim == 2 and outline.shape[1] == 2 and len(outline) > 1, "expected x, y points"
@@ -56,9 +56,9 @@ def faults_at(place: object) -> Iterator[None]:
 def numbered_lines(path: Traversable) -> Iterator[tuple[str, str]]:
     """``("file:number", line)`` for each line that holds more than separators."""
     # Transcriptions are not used, so one in another encoding does no harm.
-    text = path.read_text(encoding="utf-8-sig", errors="replace")
+    text = path.read_bytes().decode("utf-8-sig", "replace")
     require("\0" not in text, f"{path}: the file is not UTF-8 text; save it as UTF-8")
-    for number, line in enumerate(text.split("\n"), start=1):
+    for number, line in enumerate(re.split(r"\r\n?|\n", text), start=1):
         if line.replace(",", "").replace(";", "").strip():
             yield f"{path}:{number}", line.strip()
 

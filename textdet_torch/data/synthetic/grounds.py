@@ -67,7 +67,7 @@ def _fence(rng: np.random.Generator, image: np.ndarray) -> None:
             cv2.line(image, (start, y), (stop, y), paint, stroke)
 
 
-def _foliage(rng: np.random.Generator, image: np.ndarray) -> None:
+def foliage(rng: np.random.Generator, image: np.ndarray) -> None:
     """Twigs under leaves or blades of grass."""
     extent = image.shape[1::-1]
     bark = (colour(rng) * 0.4).tolist()
@@ -100,7 +100,7 @@ def street(rng: np.random.Generator, size: Size) -> np.ndarray:
     """A wall under one or two patterns, seen at an angle."""
     image = wall(rng, size)
     for _ in range(rng.integers(1, 3)):
-        pick(rng, [_facade, _facade, _fence, _fence, _foliage, _clutter])(rng, image)
+        pick(rng, [_facade, _facade, _fence, _fence, foliage, _clutter])(rng, image)
     view = boxes.rotation(rng.normal(0, 0.08)) @ np.diag([1.15, 1.15, 1])
     view[2, :2] = rng.normal(0, 0.2 / max(size), 2)
     centre = np.array(size) / 2
@@ -113,6 +113,16 @@ def screen(rng: np.random.Generator, size: Size) -> np.ndarray:
     image = np.full((size[1], size[0], 3), pick(rng, [255, 255, 240, 30]), np.uint8)
     _clutter(rng, image)
     return image
+
+
+def repeat_patches(rng: np.random.Generator, image: np.ndarray) -> None:
+    """Repeat small parts of an image in rows, like a frieze or a row of real windows."""
+    for _ in range(rng.integers(4, 12)):
+        high = int(log_uniform(rng, 14, 70))
+        wide, count = int(high * log_uniform(rng, 0.35, 1.3)), rng.integers(3, 12)
+        y, x = rng.integers(np.array(image.shape[:2]) - [high, wide])
+        row = np.tile(image[y : y + high, x : x + wide], (1, count, 1))[:, : image.shape[1] - x]
+        image[y : y + high, x : x + row.shape[1]] = row
 
 
 def photograph(rng: np.random.Generator, size: Size, image: np.ndarray) -> np.ndarray:

@@ -37,21 +37,29 @@ class SceneGenerator:
         for _ in range(rng.integers(2, 9)):
             font = pick(rng, pick(rng, self._families))
             if kind == "page":
-                em, shape = log_uniform(rng, 12, 40), (rng.integers(1, 10), rng.integers(12, 45))
+                em = log_uniform(rng, 12, 40)
+                shape = (int(rng.integers(1, 10)), int(rng.integers(12, 45)))
                 view = boxes.rotation(page_tilt)
             else:
                 em = log_uniform(rng, 18, 130 if kind == "street" else 60)
                 shape = (pick(rng, [1, 1, 1, 2, 2, 3, 4]), pick(rng, [1, 1, 6, 10, 14, 22]))
                 view = _street_view(rng) if kind == "street" else np.eye(3)
             canvas.add_text(rng, font, em, shape, view, plain=kind == "page")
-        pixels = np.asarray(canvas.image)
-        file = io.BytesIO()
-        Image.fromarray(pixels if kind == "screen" else _photograph(rng, pixels)).save(
-            file, "JPEG", quality=int(rng.integers(45, 96))
-        )
-        name = f"synthetic-{'-'.join(map(str, seed))}.jpg"
-        words, characters = np.concatenate(canvas.words), np.concatenate(canvas.characters)
-        return Sample(name, file.getvalue(), words, characters)
+        return canvas.to_sample(rng, seed, photographed=kind != "screen")
+
+    def render_hard(self, *seed: int) -> Sample:
+        """A scene of what is most often got wrong: repeated patterns, and lone characters."""
+        rng = np.random.default_rng(seed)
+        kind = pick(rng, ["pattern"] * 5 + ["frieze"] * 2 + ["page", "screen"])
+        ground = grounds.street(rng, SIZE) if kind == "pattern" else self._ground(rng, kind)
+        if kind == "frieze":
+            grounds.repeat_patches(rng, ground)
+        canvas = _Canvas(ground)
+        for _ in range(rng.integers(2, 7)):
+            font, em = pick(rng, pick(rng, self._families)), log_uniform(rng, 20, 110)
+            shape = (1, pick(rng, [0, 0, 1]))
+            canvas.add_text(rng, font, em, shape, _street_view(rng), plain=kind == "page")
+        return canvas.to_sample(rng, seed, photographed=rng.random() < 0.6)
 
     def _ground(self, rng: np.random.Generator, kind: str) -> np.ndarray:
         if kind == "page":
@@ -108,6 +116,16 @@ class _Canvas:
         matrix = matrix @ boxes.translation(*margin) @ np.diag([*inner / block.ink.shape[::-1], 1])
         self.words.append(boxes.transform(boxes.to_polygons(block.words), matrix))
         self.characters.append(boxes.transform(boxes.to_polygons(block.characters), matrix))
+
+    def to_sample(
+        self, rng: np.random.Generator, seed: tuple[int, ...], photographed: bool
+    ) -> Sample:
+        """The finished scene as a JPEG file."""
+        pixels, file = np.asarray(self.image), io.BytesIO()
+        image = Image.fromarray(_photograph(rng, pixels) if photographed else pixels)
+        image.save(file, "JPEG", quality=int(rng.integers(45, 96)))
+        name = f"synthetic-{'-'.join(map(str, seed))}.jpg"
+        return Sample(name, file.getvalue(), np.vstack(self.words), np.vstack(self.characters))
 
     def _find_room(
         self, rng: np.random.Generator, size: np.ndarray, view: np.ndarray

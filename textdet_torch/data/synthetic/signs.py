@@ -38,7 +38,7 @@ def _paint(sign: Image.Image, paint: np.ndarray, coverage: np.ndarray) -> None:
 def paint_sign(
     rng: np.random.Generator, ink: np.ndarray, em: float, behind: np.ndarray, plain: bool
 ) -> np.ndarray:
-    """(H, W, 4) RGBA for ink coverage (H, W) set at ``em`` pixels, to go over the pixels ``behind``.
+    """(H, W, 4) RGBA for ink coverage (H, W) set at ``em`` pixels, to go over ``behind``.
 
     ``plain`` is print on paper: no plate and no effects.
     """

@@ -102,8 +102,13 @@ def _word(rng: np.random.Generator, case: str) -> str:
     return word + pick(rng, ".,:!") if rng.random() < 0.06 else word
 
 
+def _short_word(rng: np.random.Generator, case: str) -> str:
+    alphabet = pick(rng, [string.digits, string.ascii_uppercase, string.ascii_letters])
+    return "".join(pick(rng, alphabet) for _ in range(pick(rng, [1, 1, 1, 2, 2, 3])))
+
+
 def set_text(rng: np.random.Generator, font: Path, lines: int, columns: int) -> TextBlock:
-    """Set ``lines`` lines of about ``columns`` characters in one random style."""
+    """Set ``lines`` lines of about ``columns`` characters; with 0, of one very short word."""
     case = pick(rng, ["upper", "upper", "capitalize", "capitalize", "lower"])
     case = "lower" if columns > 24 and rng.random() < 0.7 else case
     tracking = EM * (rng.uniform(0.08, 0.35) if rng.random() < 0.12 else rng.uniform(-0.03, 0.06))
@@ -117,7 +122,7 @@ def set_text(rng: np.random.Generator, font: Path, lines: int, columns: int) -> 
         pen, row = 0.0, list[tuple[_Glyph, float]]()
         while not row or len(row) < columns * rng.uniform(0.6, 1):
             word_starts.append(len(placed) + len(row))
-            for character in _word(rng, case):
+            for character in (_word if columns else _short_word)(rng, case):
                 glyph = _glyph(font, character)
                 row.append((glyph, pen + glyph.left))
                 pen += glyph.advance + tracking
