@@ -1,11 +1,14 @@
 """What the benchmarks share."""
 
+import os
 import statistics
+import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import yaml
@@ -31,6 +34,45 @@ def seconds(function: Callable[[], object], repeats: int = 5) -> float:
             torch.cuda.synchronize()
         times.append(time.perf_counter() - started)
     return statistics.median(times[1:])
+
+
+class Cost(NamedTuple):
+    """A process's wall time and peak resident memory."""
+
+    seconds: float
+    gigabytes: float
+
+    def cells(self) -> list[str]:
+        return [f"{self.seconds:.2f}", f"{self.gigabytes:.2f}"]
+
+    def __str__(self) -> str:
+        return "{} s, {} GB".format(*self.cells())
+
+
+def peak_gigabytes() -> float:
+    """This process's peak resident memory, on Linux."""
+    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e9
+
+
+# A child's peak counts its parent's memory at the fork, so a small parent does the measuring.
+_MEASURE = """
+import resource, subprocess, sys, time
+started = time.perf_counter()
+run = subprocess.run(sys.argv[1:], capture_output=True, text=True)
+peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024e-9
+print(time.perf_counter() - started, peak)
+sys.exit(run.stderr if run.returncode else 0)
+"""
+
+
+def run_python(*arguments: object) -> Cost:
+    """Run Python in a scratch folder. Paths must be absolute."""
+    command = [sys.executable, "-c", _MEASURE, sys.executable, *map(str, arguments)]
+    with tempfile.TemporaryDirectory() as folder:
+        output = subprocess.check_output(
+            command, cwd=folder, env=os.environ | {"PYTHONPATH": str(ROOT)}
+        )
+    return Cost(*map(float, output.split()))
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

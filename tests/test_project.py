@@ -1,0 +1,141 @@
+import ast
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import sysconfig
+import tomllib
+from importlib.metadata import packages_distributions
+from pathlib import Path
+
+import pytest
+from helpers import ENVIRONMENT, ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+LAYERS = [
+    "learn",
+    "models",
+    "scales",
+    "inference",
+    "metrics",
+    "data",
+    "training",
+    "baselines",
+    "detector",
+    "evaluation",
+    "batch",
+    "cli",
+]
+SCENES = ["data.train_images=5", "data.test_images=2"]
+SMALL = ["model.windows=200", *SCENES]
+
+
+def imports():
+    for path in (ROOT / "textdet_torch").rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                module = getattr(node, "module", None) or node.names[0].name
+                yield path.relative_to(ROOT).with_suffix("").parts[1], module.split(".")
+
+
+def test_imports_point_one_way():
+    rank = {name: number for number, name in enumerate(LAYERS)} | {"__init__": 99, "__main__": 99}
+    for importer, (package, *inside) in imports():
+        if package == "textdet_torch" and inside:
+            assert rank.get(inside[0], -1) <= rank.get(importer, -1), (importer, inside)
+            assert inside[0] != "baselines" or importer == "baselines"
+        assert package not in ("hydra", "omegaconf", "argparse") or importer == "cli"
+
+
+def test_every_dependency_is_used_and_pinned():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    listed = {line.partition(">")[0] for line in project["dependencies"]}
+    providers = packages_distributions()
+    used = {name.lower() for _, module in imports() for name in providers.get(module[0], ())}
+    assert listed <= used
+    assert listed == {
+        line.partition("=")[0] for line in (ROOT / "requirements.txt").read_text().split()
+    }
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, _, anchor in re.findall(r"\]\((?!http)([^)#]*)(#([^)]*))?\)", page.read_text()):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE) if anchor else []
+        assert not anchor or anchor in [
+            re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings
+        ]
+
+
+def examples(page):
+    return re.findall(r"```(python|sh)\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda p: p.name)
+def test_the_examples_run(page, textdet, sign, scenes, monkeypatch):
+    for folder in ("photos", "labelled"):
+        Path(folder).mkdir()
+    sign[0].save("photos/sign.jpg")
+    for number, sample in enumerate(scenes.train[:5]):
+        Path(f"labelled/{number}.jpg").write_bytes(sample.source)
+        lines = [",".join(map(str, word.ravel())) + ",word" for word in sample.words]
+        Path(f"labelled/{number}.txt").write_text("\n".join(lines))
+    for language, code in examples(page):
+        if language == "python":
+            exec(code, {})
+            continue
+        for line in code.splitlines():
+            feed, _, command = line.rpartition("textdet ")
+            Path("stdin").write_bytes(subprocess.check_output(feed.rstrip("| ") or ":", shell=True))
+            arguments = command.replace('"', "").split()
+            if arguments[0] == "train":
+                arguments += ["model.steps=2"] if "model=words" in arguments else SMALL
+            with open("stdin") as stdin:
+                monkeypatch.setattr("sys.stdin", stdin)
+                status, _, errors = textdet(*arguments)
+            assert status == 0, (line, errors)
+
+
+def test_the_gpu_proof_runs_on_a_cpu_without_hydra(tmp_path):
+    for name in ("hydra", "omegaconf"):
+        (tmp_path / f"{name}.py").write_text("raise ImportError")
+    command = [sys.executable, ROOT / "benchmarks/gpu.py", "--device", "cpu", "--quick"]
+    environment = ENVIRONMENT | {"PYTHONPATH": str(tmp_path)}
+    output = subprocess.check_output(command, cwd=tmp_path, env=environment, text=True)
+    assert output.count("agrees: ") == 3
+    assert "training words" in output
+
+
+def test_an_installed_wheel_works_away_from_the_checkout(tmp_path, sign):
+    source, environment = tmp_path / "source", tmp_path / "environment"
+    shutil.copytree(
+        ROOT, source, ignore=shutil.ignore_patterns(".*", "outputs", "build", "*.egg-info")
+    )
+    pip = [sys.executable, "-m", "pip", "--quiet"]
+    subprocess.check_call(
+        [*pip, "wheel", "--no-deps", "--no-build-isolation", "-w", tmp_path, source]
+    )
+    shutil.rmtree(source)
+    subprocess.check_call([sys.executable, "-m", "venv", "--without-pip", environment])
+    (wheel,) = tmp_path.glob("*.whl")
+    subprocess.check_call(
+        [*pip, "--python", environment / "bin/python", "install", "--no-deps", wheel]
+    )
+    # The dependencies are borrowed. Their folder's own .pth files, which lead here, are not read.
+    (packages,) = environment.glob("lib/*/site-packages")
+    (packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
+    assert (packages / "textdet_torch/py.typed").exists()
+
+    def textdet(*arguments):
+        clean = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+        command = [environment / "bin/textdet", *arguments]
+        return subprocess.check_output(command, cwd=tmp_path, env=clean, text=True)
+
+    sign[0].save(tmp_path / "sign.png")
+    assert len(json.loads(textdet("detect", "sign.png"))["words"]) == 5
+    assert "Saved" in textdet("train", "vocab=4", *SMALL)
+    assert "pixel AUC" in textdet("evaluate")
