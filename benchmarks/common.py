@@ -89,7 +89,7 @@ def default_recipe(model: str, **changes: Any) -> Any:
     own = yaml.safe_load((ROOT / f"conf/model/{model}.yaml").read_text())
     values = {"vocab": own.get("vocab", vocab)}
     if model == "words":
-        values |= own["model"] | {"synthetic_share": 0.55}
+        values |= own["model"] | {"synthetic_share": 0.55, "learning_rate": 0.002}
     elif model != "mser_components":
         values |= yaml.safe_load((ROOT / "conf/model/linear.yaml").read_text())
     values.pop("name", None)

@@ -1,3 +1,4 @@
+import copy
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -10,9 +11,12 @@ from PIL import Image
 
 from textdet_torch import Failure, TextDetector, TextDetError, boxes
 from textdet_torch.data.synthetic import grounds
+from textdet_torch.devices import full_precision
 from textdet_torch.inference import pipeline
+from textdet_torch.inference.predictor import Options
 from textdet_torch.inference.sheets import Layout, run_on_sheets
 from textdet_torch.models.checkpoint import PRETRAINED
+from textdet_torch.models.registry import part_of
 
 PROSE = "Some people walk along the river every morning before they start their work"
 
@@ -119,6 +123,24 @@ def test_images_that_share_batches_get_the_words_they_get_alone(either, sign):
         assert_same_words(either.select_words(findings, image), either.detect(image))
 
 
+def test_nothing_waits_for_the_device_between_downloads(either, sign, monkeypatch):
+    """A meta tensor has no values, so reading one, or mixing it with a CPU's, raises."""
+    downloads = []
+
+    def download(tensors):
+        assert all(tensor.is_meta for tensor in tensors)
+        downloads.append(len(tensors))
+        return [np.full(tensor.shape, -1, np.float32) for tensor in tensors]
+
+    for module in ("word_predictor", "window_predictor"):
+        monkeypatch.setattr(f"textdet_torch.inference.{module}.download", download)
+    kind, meta = either.checkpoint.kind, torch.device("meta")
+    network = copy.deepcopy(either.checkpoint.network).to(meta)
+    findings = part_of(kind, "predictor")(network, meta, Options()).scan(mixed_sizes(sign), "mser")
+    assert [each.score_map().shape for each in findings] == [(260, 520), (150, 333), (500, 1100)]
+    assert len(downloads) <= 4
+
+
 def test_a_full_device_splits_the_batch_and_goes_on(detector, sign, monkeypatch):
     images, scan = mixed_sizes(sign), detector._predictor.scan
 
@@ -141,6 +163,12 @@ def test_a_full_device_splits_a_batch_of_sheets():
     images = [torch.full((64, 64, 1), value, dtype=torch.uint8) for value in range(5)]
     outputs = run_on_sheets(one_sheet_at_most, images, Layout(1, (0, 0), 0, 10**6, max_side=64))
     assert [output.unique().item() for output in outputs] == [1, 2, 3, 4, 5]
+
+
+def test_tf32_is_off_only_while_a_gpu_network_runs():
+    with full_precision(torch.device("cuda")):
+        assert not torch.backends.cudnn.allow_tf32
+    assert torch.backends.cudnn.allow_tf32
 
 
 def test_detect_many_keeps_order_pages_and_failures(detector, sign, tmp_path):

@@ -61,6 +61,7 @@ FORMS = {
     "AVIF": lambda image: saved(image, "AVIF"),
     "HEIC": lambda image: pytest.importorskip("pillow_heif") and saved(image, "HEIF"),
     "floats in 0..1": lambda image: np.array(image) / 255,
+    "floats past 1": lambda image: np.array(image) / 150,
     "floats in 0..255": lambda image: np.array(image, np.float32),
     "grey array": lambda image: np.array(image.convert("L")),
     "reversed channels view": lambda image: np.array(image)[..., ::-1],

@@ -45,6 +45,7 @@ def json_line(**more):
 
 FILES = {
     "icdar2013": ("gt/gt_a.txt", '10, 20, 49, 29, "1,000"\n'),
+    "icdar2013 from a spreadsheet": ("gt/gt_a.txt", '"10";" 20";"49";"29";"word"\n'),
     "icdar2013 with spaces": ("images/a.txt", '10 20 49 29 "a \\"b\\""\n'),
     "icdar2015": ("gt/gt_a.txt", "10,20,50,20,50,30,10,30,2,5\n"),
     "icdar2015 anticlockwise": ("gt/a.TXT", "50,30,50,20,10,20,10,30,word\n"),

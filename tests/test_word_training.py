@@ -37,7 +37,9 @@ def test_decoding_the_targets_gives_the_word_back(seed):
     output = word_targets(word, NOTHING, (192, 192))[0]
     output[..., CORE] = 20 * output[..., CORE] - 10
     found = decode_words([View(1, 0, 0, 192, 192)], [output], (384, 384))
-    np.testing.assert_allclose(found.polygons, 2 * word, atol=3)
+    centre, size, angle = boxes.text_frames(2 * word)
+    padded = boxes.from_frames(centre, size + 0.12 * size[0, 1], angle)
+    np.testing.assert_allclose(found.polygons, padded, atol=2)
 
 
 def test_small_text_asks_for_a_closer_look_and_dont_cares_cost_nothing():

@@ -197,7 +197,7 @@ def _to_8_bits(array: np.ndarray) -> np.ndarray:
         raise ImageError("the image holds NaN or infinite values")
     # Sensors store 10 to 14 bits in 16, and filters overshoot the range of floats a little.
     slack = 0.25 if array.dtype.kind == "f" else 0.0
-    whites = (2**bits - 1 for bits in (1, 8, 10, 12, 14, 16, 32))
+    whites = (2**bits - 1 for bits in (1, 2, 4, 8, 10, 12, 14, 16, 32))
     white = next((white for white in whites if high <= white * (1 + slack)), None)
     if white is None or low < -slack * max(high, 1) / 2:
         raise ImageError(f"pixels run from {low:g} to {high:g}; expected 0..1, 0..255 or 0..65535")

@@ -13,7 +13,6 @@ from PIL import Image
 from textdet_torch.batch.inputs import Item
 from textdet_torch.detector import TextDetector
 from textdet_torch.drawing import heat_map
-from textdet_torch.files import atomic_path
 from textdet_torch.inference.pipeline import Page, pages_of
 from textdet_torch.inference.predictor import Findings
 from textdet_torch.results import Failure
@@ -59,6 +58,8 @@ class Job:
                 tinted = heat_map(pixels, findings.probabilities(findings.score_map()))
                 _save(Image.fromarray(tinted), self.heat_maps / (stem + suffix))
             if self.crops:
+                for stale in (self.crops / stem).glob("[0-9][0-9][0-9][0-9]*.png"):
+                    stale.unlink()
                 for number, crop in enumerate(words.crops()):
                     _save(crop, self.crops / stem / f"{number:04d}.png")
             columns = [_rounded(words.boxes, 1), _rounded(words.polygons, 1)]
@@ -98,5 +99,6 @@ def _rounded(values: np.ndarray, decimals: int) -> list[Any]:
 
 
 def _save(picture: Image.Image, path: Path) -> None:
-    with atomic_path(path) as scratch:
-        picture.save(scratch, "PNG" if path.suffix == ".png" else "JPEG", quality=90)
+    # One that a crash cuts short has no row yet, so resuming writes it again.
+    path.parent.mkdir(parents=True, exist_ok=True)
+    picture.save(path, quality=90, compress_level=1)

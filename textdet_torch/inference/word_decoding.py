@@ -13,7 +13,7 @@ from textdet_torch.scales.zoom import View
 CORE_LOGIT = -0.4
 _ANGLE_TRUST = 150.0  # In square pixels: longer cores go by their own slope, shorter by ANGLE.
 _END_FALLOFF = 5.0  # In pixels. Cells near a word's end know best where it is.
-_PADDING = 0.02  # In word heights.
+_PADDING = 0.06  # In word heights.
 
 
 def decode_words(
@@ -76,4 +76,7 @@ def _fit_rectangles(
     heights = mean(top + bottom).clip(2)
     sizes = np.array([(before + after).clip(2), heights]) + 2 * _PADDING * heights
     polygons = boxes.from_frames((centre + direction * (after - before) / 2).T, sizes.T, angles)
-    return polygons, mean(probability), heights
+    # The peak, since a mean would mark down short words, whose cores are mostly rim.
+    peak = np.full(len(angles), CORE_LOGIT)
+    np.maximum.at(peak, labels, cells[CORE])
+    return polygons, 1 / (1 + np.exp(-peak / 2)), heights

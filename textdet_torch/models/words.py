@@ -1,6 +1,7 @@
 """The word model: the frozen encoder under a small learned head."""
 
 import copy
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import torch
@@ -85,7 +86,8 @@ class WordNetwork(nn.Module):
         that it would have alone.
         """
         mask4, mask8, mask16 = (None if mask is None else mask[..., ::n, ::n] for n in (2, 4, 8))
-        with torch.autocast(rgb.device.type, enabled=False):
+        # Training runs in bfloat16, in which a patch's variance would cancel to nothing.
+        with torch.autocast(rgb.device.type, enabled=False) if self.training else nullcontext():
             codes, tones = (_masked(features, mask) for features in self._encode(rgb))
         joined = torch.cat([self.shape(codes, mask4), self.tone(tones, mask4)], dim=1)
         at4 = self.down4(joined, mask4)

@@ -15,7 +15,7 @@ from textdet_torch.models.words import ALIGNMENT, STRIDE, WORD_HEIGHTS
 SURVEY_PIXELS = 130_000
 MAX_SURVEY_LEVEL = 2  # At a quarter of the size, 10-pixel text still leaves a trace.
 MAX_ENLARGED_PIXELS = 9_000_000  # Text under 10 pixels is a thing of screens, up to 4K.
-ZOOM_LOGIT = -1.5
+ZOOM_LOGIT = -2.5
 _CONTEXT_CELLS = np.array([3, 1])
 
 

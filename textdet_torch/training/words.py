@@ -73,7 +73,8 @@ class WordRecipe:
             best = network, score_at(network.settings.threshold, run.validation, found)
             log.info("Before fine-tuning, on validation: %s", best[1])
             network = copy.deepcopy(network).requires_grad_()
-        trainer = WordTrainer(network.to(run.device), self.steps, self.learning_rate)
+        network.to(run.device).encoder.dictionary.requires_grad_(self.filters == "trained")
+        trainer = WordTrainer(network, self.steps, self.learning_rate)
         state = self._state_path(run)
         if state.exists():
             kept = trainer.restore(state)
@@ -113,7 +114,7 @@ class WordRecipe:
         network.output.bias.detach()[:LEFT] = -3  # Most cells hold no text.
         learn_dictionary(network.encoder, _text_windows(crops, 720 // self.batch_size + 1), seed)
         if self.filters != "kmeans":
-            network.encoder.dictionary = random_words.requires_grad_(self.filters == "trained")
+            network.encoder.dictionary = random_words
         return network
 
     def _batches(

@@ -28,7 +28,7 @@ def _split(line: str, count: int) -> tuple[list[float], str]:
     require(
         len(fields) >= count, f"expected {count} numbers, and the line has {len(fields)} fields"
     )
-    return numbers(text.strip('"') for text in fields[:count]), "".join(fields[count:]).strip('" ,')
+    return numbers(fields[:count]), "".join(fields[count:]).strip('" ,')
 
 
 def _inclusive(left: float, top: float, right: float, bottom: float) -> np.ndarray:

@@ -15,7 +15,7 @@ from textdet_torch import boxes
 from textdet_torch.errors import TextDetError, require
 
 DONT_CARE = "###"
-SEPARATOR = re.compile(r"\s*[,;]\s*|\s+")
+SEPARATOR = re.compile(r'"?\s*[,;][\s"]*|\s+')
 
 
 def box_polygon(x0: float, y0: float, x1: float, y1: float) -> np.ndarray:
@@ -37,8 +37,13 @@ def outline_polygon(points: Iterable[Iterable[float]]) -> np.ndarray:
 
 def numbers(fields: Iterable[str | float]) -> list[float]:
     """The finite numbers that ``fields`` spell."""
-    values = [float(text) for text in fields]
-    require(all(map(math.isfinite, values)), "a coordinate is not a finite number")
+    values = []
+    for text in fields:
+        try:
+            values.append(float(text.strip('"') if isinstance(text, str) else text))
+        except (TypeError, ValueError):
+            values.append(math.nan)
+        require(math.isfinite(values[-1]), f"{text!r} is not a finite number")
     return values
 
 
