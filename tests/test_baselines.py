@@ -80,7 +80,9 @@ def test_letters_are_grouped_into_words_and_holes_are_dropped():
     regions = np.array([*letters, [4, 5, 10, 15]], float)
     lines = link_letters(regions, np.full(7, 0.9))
     words = words_of(regions, lines, line_scores(lines, np.full(7, 0.9)))
-    np.testing.assert_allclose(to_boxes(words.polygons), [[0, 0, 46, 20], [60, 0, 106, 20]], atol=1)
+    np.testing.assert_allclose(
+        to_boxes(words.polygons), [[-3, -3, 49, 23], [57, -3, 109, 23]], atol=0.5
+    )
 
 
 WINDOWS = {"vocab": 16, "windows": 800, "mining_rounds": 0, "literal": False}

@@ -6,9 +6,9 @@ from textdet_torch.boxes import areas, connected_groups, overlapping_pairs, to_p
 from textdet_torch.inference.candidates import Candidates, suppress
 from textdet_torch.scales.mser import side_by_side
 
-MIN_LETTER = 0.3
+MIN_LETTER = 0.2
 _MAX_GAP = 1.2  # Between letters of a line, in their heights.
-_PADDING = 0.04
+_PADDING = 0.16  # In letter heights. Regions stop short of the blurred rim that boxes include.
 
 
 def best_of_nested(regions: np.ndarray, merit: np.ndarray, candidates: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ from pathlib import Path
 from textdet_torch.data.synthetic.scenes import SceneGenerator
 from textdet_torch.detector import TextDetector
 
-_SCENE = (0, 0)
+_SCENE = (0, 2)
 
 
 def demo(out: Path) -> None:

@@ -45,13 +45,12 @@ class WordPredictor:
         while wanted:
             pieces = [_cut(pyramids[number], view, fills[number]) for number, view in wanted]
             outputs = download(run_on_sheets(self._network, pieces, self._layout))
-            closer = []
+            finest: list[dict[View, np.ndarray]] = [{} for _ in images]
             for (number, view), output in zip(wanted, outputs, strict=True):
                 seen[number][view] = output
                 if view.level <= surveys[number][0].level:
-                    views = closer_views(view, output[..., ZOOM], images[number].size // 3)
-                    closer += [(number, view) for view in views]
-            wanted = closer
+                    finest[number][view] = output[..., ZOOM]
+            wanted = [(n, view) for n, logits in enumerate(finest) for view in closer_views(logits)]
         return [
             BoxFindings(suppress(decode_words(list(found), list(found.values()), size)), size[::-1])
             for found, size in zip(seen, sizes, strict=True)

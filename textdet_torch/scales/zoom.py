@@ -4,6 +4,8 @@ The thesis picks scales with a cheap detector so that the costly one runs less. 
 detector is the network's own ``ZOOM`` channel, one level up the pyramid.
 """
 
+from collections.abc import Mapping
+from itertools import accumulate
 from typing import NamedTuple
 
 import cv2
@@ -14,7 +16,7 @@ from textdet_torch.models.words import ALIGNMENT, STRIDE, WORD_HEIGHTS
 
 SURVEY_PIXELS = 130_000
 MAX_SURVEY_LEVEL = 2  # At a quarter of the size, 10-pixel text still leaves a trace.
-MAX_ENLARGED_PIXELS = 9_000_000  # Text under 10 pixels is a thing of screens, up to 4K.
+MAX_ENLARGED_PIXELS = 36_000_000  # For one image: a whole 4K screen at twice its size.
 ZOOM_LOGIT = -2.5
 _CONTEXT_CELLS = np.array([3, 1])
 
@@ -56,10 +58,23 @@ def _aligned(length: int) -> int:
     return -(-length // ALIGNMENT) * ALIGNMENT
 
 
-def closer_views(view: View, zoom_logits: np.ndarray, pixels: int) -> list[View]:
-    """Where to look one level below ``view``, in an image of ``pixels`` pixels."""
-    if view.level == (-1 if pixels <= MAX_ENLARGED_PIXELS else 0):
-        return []
+def closer_views(zoom_logits: Mapping[View, np.ndarray]) -> list[View]:
+    """Where to look next, given the ``ZOOM`` channel of an image's finest views so far."""
+    views = [
+        v for view, logits in zoom_logits.items() if view.level >= 0 for v in _below(view, logits)
+    ]
+    if not views or views[0].level >= 0:
+        return views
+    views.sort(key=_area)
+    totals = accumulate(map(_area, views))
+    return [view for view, total in zip(views, totals, strict=True) if total <= MAX_ENLARGED_PIXELS]
+
+
+def _area(view: View) -> int:
+    return (view.x1 - view.x0) * (view.y1 - view.y0)
+
+
+def _below(view: View, zoom_logits: np.ndarray) -> list[View]:
     suspected = (zoom_logits > ZOOM_LOGIT).view(np.uint8)
     if not suspected.any():
         return []
