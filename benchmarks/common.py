@@ -92,6 +92,7 @@ def default_recipe(model: str, **changes: Any) -> Any:
         values |= own["model"] | {"synthetic_share": 0.55, "learning_rate": 0.002}
     elif model != "mser_components":
         values |= yaml.safe_load((ROOT / "conf/model/linear.yaml").read_text())
+        values |= {key: own[key] for key in values if key in own}
     values.pop("name", None)
     return part_of(model, "recipe")(**values | changes)
 

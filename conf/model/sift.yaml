@@ -3,3 +3,4 @@ defaults:
   - _self_
 
 name: sift
+mining_rounds: 3

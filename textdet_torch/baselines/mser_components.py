@@ -23,8 +23,8 @@ from textdet_torch.training.dictionary import learn_dictionary
 from textdet_torch.training.run import Run, check_vocab
 from textdet_torch.training.windows import WindowClassifier
 
-_MAX_VARIATION = 0.5  # A letter that is missed here cannot be found later.
-_CONTEXT = 1.25
+_MAX_VARIATION = 1.0  # A letter that is missed here cannot be found later.
+_CONTEXT = 1.6
 
 
 class MserComponents(RegionDetector[Tensor]):
