@@ -17,7 +17,8 @@ from torch import Tensor
 from textdet_torch.devices import full_precision, in_halves_if_full
 from textdet_torch.models.encoder import MID_GREY
 
-_SIDES = (64, 128, 192, 256, 352, 512, 704, 1024)
+_WIDTHS = (64, 128, 192, 256, 320, 416, 512, 704, 1024)
+_HEIGHTS = (32, 64, 96, 128, 160, 192, 224, 256, 288, 336, 384, 448, 512, 608, 720, 864, 1024)
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Layout:
     halo: tuple[int, int]
     gutter: int
     batch_pixels: int
-    max_side: int = _SIDES[-1]
+    max_side: int = _WIDTHS[-1]
 
 
 class _Span(NamedTuple):
@@ -122,7 +123,7 @@ def _pack(tiles: list[_Tile], layout: Layout) -> list[_Sheet]:
     tiles = sorted(tiles, key=lambda tile: -tile.rows.length)
     widest = max((tile.columns.length for tile in tiles), default=0)
     area = sum(tile.rows.length * tile.columns.length for tile in tiles)
-    widths = [side for side in _SIDES if widest <= side <= layout.max_side]
+    widths = [side for side in _WIDTHS if widest <= side <= layout.max_side]
     if area > layout.max_side**2:
         widths = widths[-1:]
     packings = map(partial(_pack_at_width, tiles, layout), widths)
@@ -154,7 +155,7 @@ def _pack_at_width(tiles: list[_Tile], layout: Layout, width: int) -> list[_Shee
 def _snug_shape(placed: list[tuple[_Tile, int, int]]) -> tuple[int, int]:
     bottom = max(y + tile.rows.length for tile, y, _ in placed)
     right = max(x + tile.columns.length for tile, _, x in placed)
-    return min(s for s in _SIDES if s >= bottom), min(s for s in _SIDES if s >= right)
+    return min(s for s in _HEIGHTS if s >= bottom), min(s for s in _WIDTHS if s >= right)
 
 
 def _fill(batch: Sequence[_Sheet], images: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
