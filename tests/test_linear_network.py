@@ -65,8 +65,9 @@ def test_fused_cpu_form_equals_the_plain_one(rng, vocab, monkeypatch):
 def test_strided_form_pools_every_other_patch(network, rng, shape, monkeypatch):
     monkeypatch.setattr(linear_cpu, "_STRIP_PIXELS", 1)
     image = noise(rng, *shape)
-    grid = FusedCpuScorer(network, stride=2)([image])[0]
-    assert grid.shape == plain(network, image)[::2, ::2].shape
+    network.strided().set_svm(network.svm_weight, network.svm_bias)
+    grid = FusedCpuScorer(network.strided())([image])[0]
+    np.testing.assert_allclose(grid, plain(network.strided(), image), atol=1e-4)
     for y, x in [(0, 0), (grid.shape[0] - 1, grid.shape[1] - 1)]:
         expected = score_patch_by_patch(network, image[2 * y :, 2 * x :, 0].numpy(), stride=2)
         assert float(grid[y, x]) == pytest.approx(expected, abs=1e-4)

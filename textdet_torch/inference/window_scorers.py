@@ -36,7 +36,7 @@ def make_scorer(network: WindowNetwork, device: torch.device, options: Options) 
     if on_cpu:
         from textdet_torch.models.linear_cpu import FusedCpuScorer  # Numba is slow to import.
 
-        return FusedCpuScorer(network, options.stride)
+        return FusedCpuScorer(network.strided() if options.stride == 2 else network)
     from textdet_torch.models.linear_triton import TritonLinearNetwork
 
     return sheet_scorer(TritonLinearNetwork(network), _GPU_BATCH_VALUES // 32, max_side=1024)

@@ -20,18 +20,15 @@ _STRIP_PIXELS = 1 << 17
 
 
 class FusedCpuScorer:
-    """Gives :class:`LinearNetwork`'s scores for (H, W, 1) uint8 images of at least 32x32.
+    """Gives :class:`LinearNetwork`'s scores for (H, W, 1) uint8 images of at least 32x32."""
 
-    With ``stride`` 2, only every other patch and window along each axis is computed.
-    """
-
-    def __init__(self, network: LinearNetwork, stride: int = 1) -> None:
+    def __init__(self, network: LinearNetwork) -> None:
         filters, offsets = network.encoder.filters()
         self._filters = _in_groups(filters.flatten(1))
         self._offsets = _in_groups(offsets[:, None])
-        self._cell_weights = _in_groups(network.cell_weights(stride).T)
+        self._cell_weights = _in_groups(network.cell_weights().T)
         self._bias = float(network.svm_bias)
-        self._stride = stride
+        self._stride = network.encoder.stride
 
     def __call__(self, images: Sequence[Tensor]) -> list[Tensor]:
         """One ((H - 32) // stride + 1, (W - 32) // stride + 1) grid of scores an image."""

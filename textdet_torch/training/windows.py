@@ -61,10 +61,17 @@ class WindowRecipe:
         classifier = WindowClassifier(network, *train, *held, room=self.mining_rounds * quota)
         classifier.fit()
         generator = torch.Generator().manual_seed(run.seed + 1)
+        mined = [train[0][:0]]
         for _ in range(self.mining_rounds):
-            mined = _hard_negatives(network, run, quota, generator)
-            log.info("Mined %d hard negatives", len(mined))
-            classifier.add_negatives(mined)
+            mined.append(_hard_negatives(network, run, quota, generator))
+            log.info("Mined %d hard negatives", len(mined[-1]))
+            classifier.add_negatives(mined[-1])
+            classifier.fit()
+        if isinstance(network, LinearNetwork):
+            log.info("Fitting the SVM for stride=2")
+            del classifier  # Its features are most of the memory in use.
+            classifier = WindowClassifier(network.strided(), *train, *held, sum(map(len, mined)))
+            classifier.add_negatives(torch.cat(mined))
             classifier.fit()
         calibrate(network, WindowPredictor(network, run.device, Options()), run)
         return network
