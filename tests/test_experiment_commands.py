@@ -78,6 +78,12 @@ def test_a_sweep_keeps_every_model(textdet):
     assert [(s.vocab, s.literal) for s in settings] == [(3, True), (4, True)]
 
 
+def test_a_sweep_does_not_write_every_model_to_one_file(textdet):
+    status, _, err = textdet("train", "-m", "vocab=3,4", "checkpoint=one", *TINY[1:], *SCENES)
+    assert (status, "replace its own" in err) == (2, True)
+    assert Checkpoint.load("one").settings.vocab == 3
+
+
 def test_own_images_and_leaving_out_those_trained_on(textdet, own_images):
     status, out, _ = textdet("train", *TINY, *own_images, "checkpoint=é (1).safetensors")
     assert (status, "Read icdar2015 annotations of 6 images" in out) == (0, True)

@@ -5,6 +5,10 @@ import pytest
 import torch
 from helpers import ROOT
 
+from textdet_torch.models.checkpoint import Checkpoint
+from textdet_torch.models.registry import part_of
+from textdet_torch.models.window_network import WindowSettings
+
 onnxruntime = pytest.importorskip("onnxruntime")
 
 
@@ -21,13 +25,17 @@ def test_the_word_network_takes_any_batch_and_size(textdet, detector, rng):
         )
 
 
-def test_the_linear_network_takes_any_batch_and_size(textdet, linear, rng):
-    linear.save(Path("model"))
-    assert textdet("export", "--out", "linear.onnx", "--model", "model")[0] == 0
-    session = onnxruntime.InferenceSession("linear.onnx")
+@pytest.mark.parametrize("kind", ["linear", "sift", "two_layer"])
+def test_window_networks_take_any_batch_and_size(textdet, rng, kind):
+    torch.manual_seed(0)
+    network = part_of(kind, "network")(WindowSettings(8)).requires_grad_(False)
+    for name, value in network.state_dict().items():
+        if name.endswith(("dictionary", "svm_weight")):
+            value.normal_(0, 0.2)
+    Checkpoint(kind, network).save(Path("model"))
+    assert textdet("export", "--out", "model.onnx", "--model", "model")[0] == 0
+    session = onnxruntime.InferenceSession("model.onnx")
     for shape in [(1, 1, 32, 32), (3, 1, 45, 120)]:
         pixels = rng.uniform(0, 255, shape).astype(np.float32)
-        expected = linear.network(torch.tensor(pixels))
-        np.testing.assert_allclose(
-            session.run(["scores"], {"pixels": pixels})[0], expected, atol=1e-3
-        )
+        scores = session.run(["scores"], {"pixels": pixels})[0]
+        np.testing.assert_allclose(scores, network(torch.tensor(pixels)), atol=1e-3)

@@ -60,6 +60,16 @@ def test_kmeans_finds_directions_whatever_their_sign(rng):
     np.testing.assert_allclose(words.norm(dim=1), 1)
 
 
+def test_kmeans_gives_the_same_bits_on_several_threads():
+    points, threads = torch.randn(30_000, 64, generator=seeded()), torch.get_num_threads()
+    torch.set_num_threads(4)
+    try:
+        first, second = (spherical_kmeans(points, 5, seeded(), iterations=3) for _ in range(2))
+    finally:
+        torch.set_num_threads(threads)
+    assert torch.equal(first, second)
+
+
 @pytest.mark.parametrize("count", [2, 3, 5])
 def test_lloyd_reaches_scikit_learns_inertia(rng, count):
     points = blobs(rng, count)[1]

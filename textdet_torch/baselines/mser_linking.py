@@ -52,7 +52,7 @@ def _describe(grey: np.ndarray, box: np.ndarray, points: np.ndarray) -> list[flo
     )
 
     shrink = min(1.0, _SHAPE_HEIGHT / (y1 - y0))
-    size = max(1, round(mask.shape[1] * shrink)), max(1, round(mask.shape[0] * shrink))
+    size = (np.array(patch.shape[::-1]) * shrink).round().clip(1).astype(int).tolist()
     shape = np.pad(cv2.resize(mask, size, interpolation=cv2.INTER_NEAREST), 1)
     shape[1, 1] |= not shape.any()
     depth = cv2.distanceTransform(shape, cv2.DIST_L2, 3)

@@ -7,6 +7,9 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
+from hydra.core.hydra_config import HydraConfig
+from hydra.types import RunMode
+
 from textdet_torch.allocator import keep_freed_memory
 from textdet_torch.cli.data import load_dataset
 from textdet_torch.cli.experiments import NEWEST, OUTPUTS, call_typed
@@ -84,6 +87,9 @@ def _writable(path: Path, must_be_new: bool) -> Path:
     require(
         not (must_be_new and path.exists()), f"{path} exists; name it as checkpoint= to replace it"
     )
+    swept = HydraConfig.get().mode == RunMode.MULTIRUN and HydraConfig.get().job.num > 0
+    is_newest = NEWEST.exists() and NEWEST.read_bytes() == os.fsencode(path.resolve())
+    require(not (swept and is_newest), f"the sweep would replace its own {path}; drop checkpoint=")
     path.parent.mkdir(parents=True, exist_ok=True)
     require(os.access(path.parent, os.W_OK), f"cannot write to {path.parent}")
     return path

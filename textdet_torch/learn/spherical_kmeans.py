@@ -30,7 +30,8 @@ def update_words(points: Tensor, words: Tensor, spares: Tensor) -> Tensor:
     for chunk in points.split(_CHUNK):
         projections = chunk @ words.T
         winners = projections.abs().argmax(dim=1, keepdim=True)
-        # Unlike index_add_, this sums in a fixed order on a GPU too.
-        pulls.index_put_((winners[:, 0],), chunk * projections.gather(1, winners), accumulate=True)
+        # Indexed sums are cheaper, but their order varies between threads, and so would the model.
+        codes = torch.zeros_like(projections).scatter_(1, winners, projections.gather(1, winners))
+        pulls.addmm_(codes.T, chunk)
     empty = (pulls == 0).all(dim=1, keepdim=True)
     return normalize(torch.where(empty, spares + 1e-3 * words, pulls + words), dim=1)

@@ -119,7 +119,7 @@ def repeat_patches(rng: np.random.Generator, image: np.ndarray) -> None:
     """Repeat small parts of an image in rows, like a frieze or a row of real windows."""
     for _ in range(rng.integers(4, 12)):
         high = int(log_uniform(rng, 14, 70))
-        wide, count = int(high * log_uniform(rng, 0.35, 1.3)), rng.integers(3, 12)
+        wide, count = int(high * log_uniform(rng, 0.35, 1.3)), int(rng.integers(3, 12))
         y, x = rng.integers(np.array(image.shape[:2]) - [high, wide])
         row = np.tile(image[y : y + high, x : x + wide], (1, count, 1))[:, : image.shape[1] - x]
         image[y : y + high, x : x + row.shape[1]] = row
