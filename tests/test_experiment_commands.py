@@ -50,7 +50,7 @@ def test_the_pretrained_experiment_is_the_shipped_models_recipe(detector):
         config = compose("train", ["experiment=pretrained", "data.root=x"])
     assert config.data.name == "mixture"
     shipped = detector.checkpoint.training["model"]
-    assert shipped == {key: (config.model | {"vocab": config.vocab})[key] for key in shipped}
+    assert shipped == {key: config.model.get(key, config.get(key)) for key in shipped}
     assert "steps" in shipped
 
 
