@@ -17,6 +17,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 LAYERS = [
     "learn",
     "models",
+    "kernels",
     "scales",
     "inference",
     "metrics",

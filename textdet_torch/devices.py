@@ -1,8 +1,9 @@
-"""Choosing a device, moving arrays to and from it, and surviving a full one."""
+"""Choosing a device, moving arrays to and from it, keeping it busy, and surviving a full one."""
 
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import TypeVar
 
@@ -58,6 +59,17 @@ def full_precision(device: torch.device) -> Iterator[None]:
     # The flag is process-wide, so threads take turns to queue their work.
     with _PRECISION_LOCK, torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
         yield
+
+
+def map_on_cores(function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+    """``map``, on as many threads as PyTorch may use here. ``function`` must release the GIL."""
+    threads = min(torch.get_num_threads(), len(items))
+    if threads <= 1:
+        yield from map(function, items)
+        return
+    # A pool that outlived the call would hang in a forked process.
+    with ThreadPoolExecutor(threads) as pool:
+        yield from pool.map(function, items)
 
 
 def in_halves_if_full(run: Callable[[Sequence[T]], list[R]], batch: Sequence[T]) -> list[R]:

@@ -18,6 +18,7 @@ from textdet_torch.errors import ImageError
 ImageSource: TypeAlias = str | os.PathLike[str] | bytes | Image.Image | np.ndarray | torch.Tensor
 
 MAX_PIXELS = 300_000_000
+LUMA = (0.299, 0.587, 0.114)  # The shares of red, green and blue in grey.
 SUFFIXES = frozenset(
     ".jpg .jpeg .jpe .jfif .png .gif .bmp .tif .tiff .webp .avif .heic .heif .jp2 "
     ".pbm .pgm .ppm .pnm".split()

@@ -2,14 +2,15 @@
 
 import math
 from dataclasses import dataclass
+from functools import reduce
+from operator import add, mul
 
-import numba
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import conv2d
 
-from textdet_torch.models.lanes import LANES, fma, load, splat, store
+from textdet_torch.kernels.jit import kernel
+from textdet_torch.kernels.vectors import Pointer, Value, loop
 from textdet_torch.models.window_network import WindowNetwork, WindowSettings
 from textdet_torch.training.run import Run
 from textdet_torch.training.windows import WindowRecipe
@@ -43,9 +44,12 @@ class SiftNetwork(WindowNetwork):
     def forward(self, grey: Tensor) -> Tensor:
         """See ``WindowNetwork``."""
         rows, weights = self._cell_rows(grey), self.svm_weight.view(4, -1)
-        if grey.is_cpu and not torch.compiler.is_exporting():
-            arrays = (part.numpy() for part in (rows.permute(0, 2, 3, 1), self.tapers, weights))
-            scores = torch.from_numpy(_fused_scores(*arrays, np.array(self._spans)))
+        if grey.is_cpu and grey.dtype == torch.float32 and not torch.compiler.is_exporting():
+            count, _, height, width = rows.shape
+            scores = rows.new_empty(count, height, width - _SUPPORT + 1)
+            pixels = rows.permute(0, 2, 3, 1).contiguous().numpy()
+            arrays = (part.numpy() for part in (self.tapers, weights, scores))
+            _fused_scores(pixels, count * height, width, *arrays, spans=tuple(self._spans))
         else:
             columns = self._clipped_columns(rows)
             scores = _dot(columns, list(weights)) / _length(columns)
@@ -80,8 +84,8 @@ class SiftNetwork(WindowNetwork):
     def _pool(self, planes: Tensor, axis: int) -> list[Tensor]:
         channels, length, cells = planes.shape[1], planes.shape[axis] - _SUPPORT + 1, []
         for taper, (start, stop) in zip(self.tapers, self._spans, strict=True):
-            kernel = taper[start:stop].expand(channels, 1, -1).unsqueeze(5 - axis)
-            pooled = conv2d(planes, kernel, groups=channels)
+            weights = taper[start:stop].expand(channels, 1, -1).unsqueeze(5 - axis)
+            pooled = conv2d(planes, weights, groups=channels)
             cells.append(pooled.narrow(axis, start, length).permute(0, 2, 3, 1))
         return cells
 
@@ -97,43 +101,36 @@ def _length(columns: list[Tensor]) -> Tensor:
     return (_dot(columns, columns) + _FLOOR).sqrt()
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@kernel
 def _fused_scores(
-    rows: np.ndarray, tapers: np.ndarray, weights: np.ndarray, spans: np.ndarray
-) -> np.ndarray:
-    """The last pooling, clipping and the SVM, a row at a time: 128 channels overflow the cache."""
-    count, height, width, _ = rows.shape
+    rows: Pointer,
+    count: Value,
+    width: Value,
+    tapers: Pointer,
+    weights: Pointer,
+    scores: Pointer,
+    *,
+    spans: tuple[tuple[int, int], ...],
+) -> None:
+    """The last pooling, clipping and the SVM in registers: 128 channels overflow the cache."""
+
+    def dot(first: list[Value], second: list[Value]) -> Value:
+        return reduce(add, map(mul, first, second)).reduce(add)
+
     length = width - _SUPPORT + 1
-    scores = np.empty((count, height, length), np.float32)
-    row = np.zeros(width * _CHANNELS + LANES, np.float32)
-    cells = np.empty((4, length * _CHANNELS + LANES), np.float32)
-    for image, y in np.ndindex(count, height):
-        source = rows[image, y].ravel()
-        for index in range(len(source)):
-            row[index] = source[index]
-        for start in range(0, length * _CHANNELS, LANES):
-            for column in range(4):
-                pooled = splat(0.0)
-                for tap in range(spans[column, 0], spans[column, 1]):
-                    pooled = fma(
-                        splat(tapers[column, tap]), load(row, start + tap * _CHANNELS), pooled
-                    )
-                store(cells, column * cells.shape[1] + start, pooled)
-        for x in range(length):
-            first = np.uint64(x * _CHANNELS)  # Unsigned indices let the loops below vectorise.
-            squares = clipped_squares = np.float32(_FLOOR)
-            total = np.float32(0)
-            for channel in range(np.uint64(_CHANNELS)):
-                for column in range(4):
-                    squares += cells[column, first + channel] ** 2
-            limit = np.float32(_CLIP) * np.sqrt(squares)
-            for channel in range(np.uint64(_CHANNELS)):
-                for column in range(4):
-                    value = min(cells[column, first + channel], limit)
-                    clipped_squares += value * value
-                    total += value * weights[column, channel]
-            scores[image, y, x] = total / np.sqrt(clipped_squares)
-    return scores
+    for y in loop(count):
+        for x in loop(length):
+            window = rows + (y * width + x) * _CHANNELS
+            taps = [(window + tap * _CHANNELS).load(_CHANNELS) for tap in range(_SUPPORT)]
+            columns = [
+                reduce(add, (taps[t] * (tapers + n * _SUPPORT + t).load() for t in range(*span)))
+                for n, span in enumerate(spans)
+            ]
+            limit = _CLIP * (dot(columns, columns) + _FLOOR).sqrt()
+            columns = [column.minimum(limit) for column in columns]
+            svm = [(weights + n * _CHANNELS).load(_CHANNELS) for n in range(len(columns))]
+            score = dot(columns, svm) / (dot(columns, columns) + _FLOOR).sqrt()
+            (scores + y * length + x).store(score)
 
 
 @dataclass(frozen=True)

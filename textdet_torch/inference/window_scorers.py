@@ -9,7 +9,9 @@ from torch.nn.functional import pad
 
 from textdet_torch.errors import require
 from textdet_torch.inference.predictor import Options
-from textdet_torch.inference.sheets import Layout, run_on_sheets
+from textdet_torch.inference.sheets import run_on_sheets
+from textdet_torch.inference.tiles import Layout
+from textdet_torch.kernels.linear_cpu import FusedCpuScorer
 from textdet_torch.models.linear import LinearNetwork
 from textdet_torch.models.window_network import WINDOW, WindowNetwork
 
@@ -21,7 +23,7 @@ _GPU_BATCH_VALUES = 1 << 30
 def make_scorer(network: WindowNetwork, device: torch.device, options: Options) -> Scorer:
     """A function from (H, W, 1) uint8 images to their grids of window scores.
 
-    ``"fused"`` is Numba's kernel on a CPU and Triton's on a GPU. ``"auto"`` takes it on a CPU only,
+    ``"fused"`` is one kernel on a CPU and another on a GPU. ``"auto"`` takes it on a CPU only,
     since the GPU kernel has not been run on a card.
     """
     on_cpu = device.type == "cpu"
@@ -34,10 +36,8 @@ def make_scorer(network: WindowNetwork, device: torch.device, options: Options) 
         pixels = 0 if on_cpu else _GPU_BATCH_VALUES // max(128, network.settings.vocab)
         return sheet_scorer(network, pixels, max_side=256 if on_cpu else 1024)
     if on_cpu:
-        from textdet_torch.models.linear_cpu import FusedCpuScorer  # Numba is slow to import.
-
         return FusedCpuScorer(network.strided() if options.stride == 2 else network)
-    from textdet_torch.models.linear_triton import TritonLinearNetwork
+    from textdet_torch.kernels.linear_triton import TritonLinearNetwork
 
     return sheet_scorer(TritonLinearNetwork(network), _GPU_BATCH_VALUES // 32, max_side=1024)
 

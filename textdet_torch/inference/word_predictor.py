@@ -1,6 +1,7 @@
 """Runs the word network over the views that the zoom search asks for."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import torch
@@ -11,8 +12,11 @@ from textdet_torch.devices import download, upload
 from textdet_torch.errors import require
 from textdet_torch.inference.candidates import suppress
 from textdet_torch.inference.predictor import BoxFindings, Options
-from textdet_torch.inference.sheets import Layout, run_on_sheets
+from textdet_torch.inference.sheets import run_on_sheets
+from textdet_torch.inference.tiles import Layout, run_on_tiles
 from textdet_torch.inference.word_decoding import decode_words
+from textdet_torch.kernels.jit import has_avx2
+from textdet_torch.kernels.words_cpu import MAX_VOCAB, FusedWordNetwork
 from textdet_torch.models.words import ALIGNMENT, STRIDE, ZOOM, WordNetwork
 from textdet_torch.pyramid import Pyramid, border_colour
 from textdet_torch.scales.zoom import View, closer_views, survey
@@ -24,14 +28,19 @@ class WordPredictor:
     """Finds words in (H, W, 3) RGB images. Each round of the search is shared by all of them."""
 
     def __init__(self, network: WordNetwork, device: torch.device, options: Options) -> None:
+        require(options.stride == 1, "only the linear model has a stride")
+        can_fuse = device.type == "cpu" and network.settings.vocab <= MAX_VOCAB
         require(
-            options in (Options(), Options("plain")),
-            "the word model has no stride or fused backend",
+            can_fuse or options.backend != "fused",
+            f"the word model's fused backend needs a CPU, and at most {MAX_VOCAB} words",
         )
-        self._network = network
         self._device = device
         batch_pixels = _GPU_BATCH_PIXELS if device.type == "cuda" else 0
-        self._layout = Layout(STRIDE, (48, 48), ALIGNMENT, batch_pixels)
+        layout = Layout(STRIDE, (48, 48), ALIGNMENT, batch_pixels)
+        if options.backend == "fused" or (options.backend == "auto" and can_fuse and has_avx2()):
+            self._run = partial(run_on_tiles, FusedWordNetwork(network), layout=layout)
+        else:
+            self._run = partial(run_on_sheets, network, layout=layout)
 
     @torch.inference_mode()
     def scan(self, images: Sequence[np.ndarray], scales: str) -> list[BoxFindings]:
@@ -44,7 +53,7 @@ class WordPredictor:
         wanted = [(number, view) for number, views in enumerate(surveys) for view in views]
         while wanted:
             pieces = [_cut(pyramids[number], view, fills[number]) for number, view in wanted]
-            outputs = download(run_on_sheets(self._network, pieces, self._layout))
+            outputs = download(self._run(pieces))
             finest: list[dict[View, np.ndarray]] = [{} for _ in images]
             for (number, view), output in zip(wanted, outputs, strict=True):
                 seen[number][view] = output

@@ -3,12 +3,14 @@
 import copy
 from contextlib import nullcontext
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import interpolate, pad
 from torch.nn.utils import fuse_conv_bn_eval
 
+from textdet_torch.images import LUMA
 from textdet_torch.models.encoder import MID_GREY, DictionaryEncoder
 
 STRIDE = 4
@@ -25,6 +27,11 @@ class WordSettings:
 
     vocab: int = 32
     threshold: float = 0.7
+
+
+def tones_of(mean: Any, inverse_sigma: Any, blue: Any, red: Any) -> list[Any]:
+    """Brightness, contrast and colour, near unit size. Colours are sums of four, less the grey."""
+    return [mean / 128, inverse_sigma.log() / 2 + 1.2, blue * (0.564 / 96), red * (0.713 / 96)]
 
 
 class _Layer(nn.Module):
@@ -100,13 +107,13 @@ class WordNetwork(nn.Module):
         """The dictionary's codes, and what they leave out: brightness, contrast and colour."""
         # Plane by plane is several times faster than a matrix product or a pooling layer.
         red, green, blue = rgb.contiguous().split(1, dim=1)
-        grey = (red * 0.299).add_(green, alpha=0.587).add_(blue, alpha=0.114)
-        chroma = torch.cat([(blue - grey).mul_(0.564), (red - grey).mul_(0.713)], dim=1)
+        grey = (red * LUMA[0]).add_(green, alpha=LUMA[1]).add_(blue, alpha=LUMA[2])
+        chroma = torch.cat([blue - grey, red - grey], dim=1)
         chroma = chroma[:, :, ::2] + chroma[:, :, 1::2]
         chroma = chroma[..., ::2] + chroma[..., 1::2]
         grey = pad(grey - MID_GREY, (3, 3, 3, 3))
         mean, inverse_sigma = self.encoder.patch_statistics(grey)
-        tones = torch.cat([mean / 128, inverse_sigma.log() / 2 + 1.2, chroma / 96], dim=1)
+        tones = torch.cat(tones_of(mean, inverse_sigma, *chroma.split(1, dim=1)), dim=1)
         codes = self.encoder.encode(grey, inverse_sigma)
         return codes, tones.contiguous(memory_format=torch.channels_last)
 

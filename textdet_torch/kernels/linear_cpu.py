@@ -1,20 +1,29 @@
 """The linear network fused and tiled for CPUs: the ``vocab`` channels never leave registers."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 
-import numba
 import numpy as np
 import torch
 from torch import Tensor
 
+from textdet_torch.devices import map_on_cores
+from textdet_torch.kernels.jit import has_avx512, kernel
+from textdet_torch.kernels.vectors import (
+    FLOAT,
+    Pointer,
+    Value,
+    Variable,
+    constant,
+    local_array,
+    loop,
+)
 from textdet_torch.learn.whitening import VARIANCE_FLOOR
 from textdet_torch.models.encoder import MID_GREY, PATCH, SHRINKAGE
-from textdet_torch.models.lanes import LANES, fma, load, rsqrt, shrink, splat, store
 from textdet_torch.models.linear import CELLS, LinearNetwork, sum_cells
 from textdet_torch.models.window_network import WINDOW
 
 _GROUP = 6  # Words whose responses are summed at once.
+_LANES = 64 if has_avx512() else 16  # That many sums, and one being loaded, fit the registers.
 _TAPS = PATCH**2
 _STRIP_PIXELS = 1 << 17
 
@@ -46,8 +55,7 @@ class FusedCpuScorer:
                 pixels = array[top * stride : (top + rows - 1) * stride + WINDOW]
                 bands.append((pixels, grid[top : top + rows]))
         bands.sort(key=lambda band: -band[0].size)
-        with ThreadPoolExecutor(threads) as pool:
-            list(pool.map(lambda band: self._score_band(*band), bands))
+        list(map_on_cores(lambda band: self._score_band(*band), bands))
         return [torch.from_numpy(grid) for grid in grids]
 
     def _score_band(self, pixels: np.ndarray, scores: np.ndarray) -> None:
@@ -56,8 +64,8 @@ class FusedCpuScorer:
         overlap = (WINDOW - PATCH) // stride
         flat, taps, width = _phase_planes(pixels, stride)
         rows = min(len(scores), max(2 * overlap, _STRIP_PIXELS // width))
-        buffer = np.empty((CELLS, (rows + overlap) * width + LANES), np.float32)
-        strip = buffer[:, :-LANES].reshape(CELLS, -1, width)
+        buffer = np.empty((CELLS, (rows + overlap) * width + _LANES), np.float32)
+        strip = buffer[:, :-_LANES].reshape(CELLS, -1, width)
         for top in range(0, len(scores), rows):
             carried, count = (overlap if top else 0), min(rows, len(scores) - top)
             if carried:
@@ -66,11 +74,12 @@ class FusedCpuScorer:
                 flat[(top + carried) * width :],
                 taps,
                 (count + overlap - carried) * width,
+                len(self._filters),
                 self._filters,
                 self._offsets,
                 self._cell_weights,
-                buffer,
-                carried * width,
+                buffer[0, carried * width :],
+                buffer.shape[1],
             )
             sums = sum_cells(strip[:, : count + overlap], stride)
             np.add(sums[:, : scores.shape[1]], self._bias, out=scores[top : top + count])
@@ -89,7 +98,7 @@ def _phase_planes(pixels: np.ndarray, stride: int) -> tuple[np.ndarray, np.ndarr
     end are computed and dropped.
     """
     height, width = pixels.shape[0] // stride, pixels.shape[1] // stride
-    flat = np.zeros(stride**2 * height * width + PATCH + LANES, np.float32)
+    flat = np.zeros(stride**2 * height * width + PATCH + _LANES, np.float32)
     phases = pixels[: height * stride, : width * stride].reshape(height, stride, width, stride)
     planes = flat[: phases.size].reshape(stride, stride, height, width)
     np.subtract(phases.transpose(1, 3, 0, 2), np.float32(MID_GREY), out=planes)
@@ -98,56 +107,46 @@ def _phase_planes(pixels: np.ndarray, stride: int) -> tuple[np.ndarray, np.ndarr
     return flat, (plane * height + y // stride) * width + x // stride, width
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def _project(
-    flat: np.ndarray,
-    taps: np.ndarray,
-    count: int,
-    filters: np.ndarray,
-    offsets: np.ndarray,
-    cell_weights: np.ndarray,
-    out: np.ndarray,
-    out_start: int,
+    flat: Pointer,
+    taps: Pointer,
+    count: Value,
+    groups: Value,
+    filters: Pointer,
+    offsets: Pointer,
+    cell_weights: Pointer,
+    out: Pointer,
+    out_pitch: Value,
 ) -> None:
-    """Write the nine SVM projections of ``count`` patches, ``LANES`` at a time."""
-    zero, shrinkage = splat(0.0), splat(SHRINKAGE)
-    # Scratch on a cache-line boundary: aligned loads run at twice the rate.
-    scratch = np.empty((_TAPS + CELLS + 1) * LANES, np.float32)
-    patch = -scratch.ctypes.data % np.uint64(64) // np.uint64(4)
-    patches, sums = scratch[patch:], scratch[patch:][_TAPS * LANES :]
-    for start in range(0, count, LANES):
-        mean, squares = zero, zero
-        for tap in range(_TAPS):
-            x = load(flat, start + taps[tap])
-            store(patches, tap * LANES, x)
-            mean, squares = fma(x, splat(1 / _TAPS), mean), fma(x, x, squares)
-        variance = fma(squares, splat(1 / _TAPS), splat(VARIANCE_FLOOR))
-        scale = rsqrt(fma(fma(mean, splat(-1.0), zero), mean, variance))
-        for cell in range(CELLS):
-            store(sums, cell * LANES, zero)
-        for group in range(len(filters)):
-            a = b = c = d = e = f = zero
-            for tap in range(_TAPS):
-                x = load(patches, tap * LANES)
-                a = fma(x, splat(filters[group, tap, 0]), a)
-                b = fma(x, splat(filters[group, tap, 1]), b)
-                c = fma(x, splat(filters[group, tap, 2]), c)
-                d = fma(x, splat(filters[group, tap, 3]), d)
-                e = fma(x, splat(filters[group, tap, 4]), e)
-                f = fma(x, splat(filters[group, tap, 5]), f)
-            a = shrink(fma(a, scale, splat(offsets[group, 0, 0])), shrinkage)
-            b = shrink(fma(b, scale, splat(offsets[group, 0, 1])), shrinkage)
-            c = shrink(fma(c, scale, splat(offsets[group, 0, 2])), shrinkage)
-            d = shrink(fma(d, scale, splat(offsets[group, 0, 3])), shrinkage)
-            e = shrink(fma(e, scale, splat(offsets[group, 0, 4])), shrinkage)
-            f = shrink(fma(f, scale, splat(offsets[group, 0, 5])), shrinkage)
-            for cell in range(CELLS):
-                total = fma(a, splat(cell_weights[group, cell, 0]), load(sums, cell * LANES))
-                total = fma(b, splat(cell_weights[group, cell, 1]), total)
-                total = fma(c, splat(cell_weights[group, cell, 2]), total)
-                total = fma(d, splat(cell_weights[group, cell, 3]), total)
-                total = fma(e, splat(cell_weights[group, cell, 4]), total)
-                total = fma(f, splat(cell_weights[group, cell, 5]), total)
-                store(sums, cell * LANES, total)
-        for cell in range(CELLS):
-            store(out, cell * out.shape[1] + out_start + start, load(sums, cell * LANES))
+    """Write the nine SVM projections of ``count`` patches, ``_LANES`` at a time."""
+    zero = constant(0, FLOAT, _LANES)
+    patches, sums = (local_array(FLOAT, rows * _LANES) for rows in (_TAPS, CELLS))
+    for start in loop(count, _LANES):
+        total, squares = Variable(zero), Variable(zero)
+        for tap in loop(_TAPS):
+            x = (flat + start + (taps + tap).load()).load(_LANES)
+            (patches + tap * _LANES).store(x)
+            total.value += x
+            squares.value += x * x
+        mean = total.value / _TAPS
+        scale = 1 / (squares.value / _TAPS - mean * mean + VARIANCE_FLOOR).sqrt()
+        for cell in loop(CELLS):
+            (sums + cell * _LANES).store(zero)
+        for group in loop(groups):
+            responses = [Variable(zero) for _ in range(_GROUP)]
+            for tap in loop(_TAPS):
+                x, weights = (patches + tap * _LANES).load(_LANES), (group * _TAPS + tap) * _GROUP
+                for word, response in enumerate(responses):
+                    response.value += x * (filters + weights + word).load()
+            whitened = (
+                response.value * scale + (offsets + group * _GROUP + word).load()
+                for word, response in enumerate(responses)
+            )
+            codes = [(value.abs() - SHRINKAGE).maximum(0) for value in whitened]
+            for cell in loop(CELLS):
+                weights, place = (group * CELLS + cell) * _GROUP, sums + cell * _LANES
+                votes = (code * (cell_weights + weights + n).load() for n, code in enumerate(codes))
+                place.store(sum(votes, place.load(_LANES)))
+        for cell in loop(CELLS):
+            (out + cell * out_pitch + start).store((sums + cell * _LANES).load(_LANES))
