@@ -14,6 +14,7 @@ from textdet_torch.baselines.mser_linking import regularised_variation
 from textdet_torch.baselines.two_layer import TwoLayerNetwork
 from textdet_torch.boxes import to_boxes
 from textdet_torch.evaluation.scoring import evaluate_detector
+from textdet_torch.inference.window_features import describe_windows, score_windows
 from textdet_torch.models.checkpoint import Checkpoint
 from textdet_torch.models.registry import part_of
 from textdet_torch.models.window_network import WindowSettings
@@ -25,7 +26,7 @@ def test_sift_matches_opencvs_descriptor(scenes, rng):
     for x, y in rng.integers(400, size=(20, 2)).tolist():
         point = cv2.KeyPoint(x + 16, y + 16, 2 * sift.CELL / 3, 0)
         expected = cv2.SIFT.create(sigma=sift.SIGMA).compute(grey, [point])[1][0] / 512
-        found = network.describe(torch.tensor(grey[None, y : y + 32, x : x + 32]))
+        found = describe_windows(network, torch.tensor(grey[None, y : y + 32, x : x + 32]))
         np.testing.assert_allclose(
             found.view(4, 4, 8).transpose(0, 1).flatten(), expected, atol=0.02
         )
@@ -41,7 +42,7 @@ def test_dense_scores_equal_those_of_cut_windows(kind):
     image = torch.randint(256, (36, 39), dtype=torch.uint8)
     windows = image.unfold(0, 32, 1).unfold(1, 32, 1).flatten(0, 1)
     dense = network(image[None, None].float()).flatten()
-    torch.testing.assert_close(dense, network.score_windows(windows), atol=1e-4, rtol=0)
+    torch.testing.assert_close(dense, score_windows(network, windows), atol=1e-4, rtol=0)
 
 
 @pytest.fixture

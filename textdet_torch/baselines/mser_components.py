@@ -15,13 +15,14 @@ from textdet_torch.baselines.regions import (
 )
 from textdet_torch.data.windows import cut_windows
 from textdet_torch.inference.candidates import Candidates
+from textdet_torch.inference.window_features import score_windows
 from textdet_torch.models.linear import LinearNetwork
 from textdet_torch.models.window_network import WindowSettings
 from textdet_torch.pyramid import Pyramid
 from textdet_torch.scales.mser import distinct, find_regions
 from textdet_torch.training.dictionary import learn_dictionary
 from textdet_torch.training.run import Run, check_vocab
-from textdet_torch.training.windows import WindowClassifier
+from textdet_torch.training.window_classifier import WindowClassifier
 
 _MAX_VARIATION = 1.0  # A letter that is missed here cannot be found later.
 _CONTEXT = 1.6
@@ -45,7 +46,7 @@ class MserComponents(RegionDetector[Tensor]):
 
     def classify(self, descriptions: Tensor) -> np.ndarray:
         """See ``RegionDetector``."""
-        scores = self.classifier.score_windows(descriptions.to(self.classifier.svm_bias.device))
+        scores = score_windows(self.classifier, descriptions.to(self.classifier.svm_bias.device))
         return torch.sigmoid(3 * scores).numpy(force=True)
 
     def group(self, regions: np.ndarray, descriptions: Tensor, letter: np.ndarray) -> Candidates:

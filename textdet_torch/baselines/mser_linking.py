@@ -25,6 +25,7 @@ from textdet_torch.training.run import Run
 POLARITY, LEVEL, STROKE, VARIATION = range(4)
 _FEATURES = 15
 _ASPECTS, _PENALTIES = (0.3, 1.2), (0.35, 0.01)
+_NEIGHBOURS = np.ones((3, 3), np.uint8)
 _SHAPE_HEIGHT = 48  # Taller regions are shrunk before their shape is measured.
 
 
@@ -44,29 +45,32 @@ def _describe(grey: np.ndarray, box: np.ndarray, points: np.ndarray) -> list[flo
     mask[points[:, 1] - top, points[:, 0] - left] = 1
     level, spread = (value.item() for value in cv2.meanStdDev(patch, mask=mask))
     ground, clutter = (value.item() for value in cv2.meanStdDev(patch, mask=1 - mask))
-    ink = patch if level < ground else 255 - patch
+    ink = patch if level < ground else ~patch
     # OpenCV does not report variation, so grow the region by DELTA levels and measure it.
-    grown = (ink <= cv2.minMaxLoc(ink, mask)[1] + DELTA).astype(np.uint8)
+    grown = (ink <= cv2.minMaxLoc(ink, mask)[1] + DELTA).view(np.uint8)
     variation = (
         cv2.floodFill(grown, None, (points[0] - [left, top]).tolist(), (2,))[0] / len(points) - 1
     )
 
     shrink = min(1.0, _SHAPE_HEIGHT / (y1 - y0))
-    size = (np.array(patch.shape[::-1]) * shrink).round().clip(1).astype(int).tolist()
-    shape = np.pad(cv2.resize(mask, size, interpolation=cv2.INTER_NEAREST), 1)
-    shape[1, 1] |= not shape.any()
+    size = [max(1, round(side * shrink)) for side in patch.shape[::-1]]
+    shape = cv2.resize(mask, size, interpolation=cv2.INTER_NEAREST)
+    shape = cv2.copyMakeBorder(shape, 1, 1, 1, 1, cv2.BORDER_CONSTANT)
+    shape[1, 1] |= not cv2.countNonZero(shape)
     depth = cv2.distanceTransform(shape, cv2.DIST_L2, 3)
-    widths = 2 * depth[(depth > 0) & (depth >= cv2.dilate(depth, np.ones((3, 3))) - 0.3)]
+    ridge = shape & (depth >= cv2.dilate(depth, _NEIGHBOURS) - 0.3)
+    stroke, unevenness = (2 * value.item() for value in cv2.meanStdDev(depth, mask=ridge))
     contours = cv2.findContours(shape, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0]
     outline = max(contours, key=len)
     # The outline's direction is the gradient's, turned by a right angle.
-    tangent = (np.roll(outline[:, 0], -2, axis=0) - np.roll(outline[:, 0], 2, axis=0)) @ [1, 1j]
-    smoothness = np.abs(np.angle(tangent * np.roll(tangent, 1).conj())).mean()
-    height, contrast, area = (y1 - y0) * shrink, abs(level - ground) + 1, float(shape.sum())
+    ring = (outline[:, 0] @ [1, 1j]).take(np.arange(-3, len(outline) + 2), mode="wrap")
+    tangent = ring[4:] - ring[:-4]
+    smoothness = np.abs(np.angle(tangent[1:] * tangent[:-1].conj())).sum() / len(outline)
+    height, contrast, area = (y1 - y0) * shrink, abs(level - ground) + 1, cv2.countNonZero(shape)
     return [
-        *(level < ground, level, widths.mean() / shrink, variation),
+        *(level < ground, level, stroke / shrink, variation),
         *((x1 - x0) / (y1 - y0), y1 - y0, len(points) / ((x1 - x0) * (y1 - y0))),
-        *(widths.mean() / height, widths.std() / widths.mean(), smoothness, len(contours)),
+        *(stroke / height, unevenness / stroke, smoothness, len(contours)),
         *(area / (cv2.contourArea(cv2.convexHull(outline)) + 1), contrast),
         *(spread / contrast, clutter / contrast),
     ]

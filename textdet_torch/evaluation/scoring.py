@@ -17,6 +17,7 @@ from textdet_torch.detector import TextDetector
 from textdet_torch.drawing import BLUE, GREEN, RED, draw_polygons, heat_map, thumbnail
 from textdet_torch.errors import TextDetError
 from textdet_torch.inference.candidates import Candidates
+from textdet_torch.inference.window_features import score_windows
 from textdet_torch.metrics.box_protocols import PROTOCOLS, BoxScore, Match, pool
 from textdet_torch.metrics.pixels import PixelCurve, pixel_curve, score_histograms
 from textdet_torch.models.window_network import WindowNetwork
@@ -186,7 +187,7 @@ def window_accuracy(
         )
     except TextDetError:
         return None
-    return float(((network.score_windows(windows) > 0) == labels).float().mean())
+    return float(((score_windows(network, windows) > 0) == labels).float().mean())
 
 
 def evaluate_boxes(samples: Sequence[Sample], detections: Sequence[np.ndarray]) -> Evaluation:

@@ -1,4 +1,4 @@
-"""Convolution in 16-bit integers, of which x86 multiplies twice as many a cycle as of floats."""
+"""Convolution of 16-bit planes for CPU kernels, with one output channel in each SIMD lane."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from textdet_torch.kernels.jit import has_avx512, subroutine
+from textdet_torch.kernels.pairs import pair_products, quantise, repeated_pair
 from textdet_torch.kernels.vectors import (
     FLOAT,
     INDEX,
@@ -21,9 +22,6 @@ from textdet_torch.kernels.vectors import (
 )
 
 BLOCK = 32  # Output channels that are summed at once.
-# Inputs span at most 2 ** 15 around 0, so no sum can overflow while the weights of either sign
-# total less than 2 ** 16.
-_WEIGHT_TOTAL = 62_000
 
 
 class Plane(NamedTuple):
@@ -71,13 +69,10 @@ def pack(weights: np.ndarray, bias: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     """
     spare = -len(bias) % BLOCK
     rows = np.pad(weights.transpose(0, 2, 3, 1).reshape(len(bias), -1), [(0, spare), (0, 0)])
-    totals = np.maximum(rows.clip(0).sum(axis=1), (-rows).clip(0).sum(axis=1))
-    gains = np.maximum(totals / _WEIGHT_TOTAL, np.abs(rows).max(axis=1) / 32_000).clip(1e-30)
-    # Rounding the running sum keeps each filter's total, so flat ground stays without response.
-    whole = np.diff((rows.astype(float) / gains[:, None]).cumsum(axis=1).round(), prepend=0)
+    whole, gains = quantise(rows, 2**15)
     pairs = whole.reshape(-1, BLOCK, rows.shape[1] // 2, 2).transpose(0, 2, 1, 3)
     terms = np.hstack([part.reshape(-1, BLOCK) for part in (gains, np.pad(bias, (0, spare)))])
-    return pairs.astype(np.int16).ravel(), terms.astype(np.float32).ravel()
+    return pairs.ravel(), terms.astype(np.float32).ravel()
 
 
 def convolve(
@@ -130,10 +125,9 @@ def _sum_products(
     sums = [Variable(constant(0, INT32, BLOCK)) for _ in corners]
     for row in loop(rows):
         for tap in loop(run, 2):
-            pairs = (weights + (row * run + tap) * BLOCK).load(2 * BLOCK).to(INT32)
+            pairs = (weights + (row * run + tap) * BLOCK).load(2 * BLOCK)
             for corner, total in zip(corners, sums, strict=True):
-                pair = (corner + (row * pitch + tap)).view(INT32).load().repeat(BLOCK)
-                products = pair.view(INT16).to(INT32) * pairs
-                total.value += products[::2] + products[1::2]  # LLVM sees one instruction here.
+                inputs = repeated_pair(corner + (row * pitch + tap), BLOCK)
+                total.value += pair_products(inputs, pairs)
     for member, total in enumerate(sums):
         (out + member * BLOCK).store(total.value)

@@ -74,7 +74,7 @@ class Value:
             return Value(emit.fptosi(self._intrinsic("rint").node, target))
         if kind == FLOAT:
             return Value((emit.uitofp if self.kind == UINT8 else emit.sitofp)(self.node, target))
-        return Value(emit.sext(self.node, target))
+        return Value((emit.zext if self.kind == UINT8 else emit.sext)(self.node, target))
 
     def view(self, kind: Any) -> "Value":
         """The same bits as integers of another width."""

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from textdet_torch.images import LUMA
 from textdet_torch.kernels.convolution import BLOCK, Layer, Plane, clear_border, convolve, pack
 from textdet_torch.kernels.jit import kernel, subroutine
+from textdet_torch.kernels.pairs import pair_sums
 from textdet_torch.kernels.vectors import (
     FLOAT,
     INT16,
@@ -112,7 +113,7 @@ class _Pass:
                 inverse_sigmas.at(y, x).view(FLOAT).store(inverse_sigma)
                 upper, lower = (rgb.at(2 * y + row, 2 * x).load(3 * ALIGNMENT) for row in (0, 1))
                 both = upper.to(FLOAT) + lower.to(FLOAT)
-                blue, red = (_pair_sums(both[c::3] - _grey(both)) for c in (2, 0))
+                blue, red = (pair_sums(both[c::3] - _grey(both)) for c in (2, 0))
                 a, b, c, d = tones_of(mean, inverse_sigma, blue, red)
                 tones.at(y, x).store(
                     (a.interleave(c).interleave(b.interleave(d)) * _UNIT).to(INT16)
@@ -165,10 +166,6 @@ def _grey(rgb: Value) -> Value:
     return rgb[0::3] * LUMA[0] + rgb[1::3] * LUMA[1] + rgb[2::3] * LUMA[2]
 
 
-def _pair_sums(values: Value) -> Value:
-    return values[::2] + values[1::2]
-
-
 def _patch_statistics(grey: Plane, top: Value, left: Value) -> tuple[Value, Value]:
     """The mean and ``1 / sigma`` of eight patches that lie two pixels apart."""
     sums, squares = (Variable(constant(0, FLOAT, ALIGNMENT)) for _ in range(2))
@@ -176,8 +173,8 @@ def _patch_statistics(grey: Plane, top: Value, left: Value) -> tuple[Value, Valu
         parts = [grey.at(top + row, left + x).load(ALIGNMENT).to(FLOAT) for x in range(0, PATCH, 2)]
         sums.value += sum(parts[1:], parts[0])
         squares.value += sum((part * part for part in parts[1:]), parts[0] * parts[0])
-    mean = _pair_sums(sums.value) * (1 / PATCH**2 / _GREY_UNIT)
-    mean_square = _pair_sums(squares.value) * (1 / PATCH**2 / _GREY_UNIT**2)
+    mean = pair_sums(sums.value) * (1 / PATCH**2 / _GREY_UNIT)
+    mean_square = pair_sums(squares.value) * (1 / PATCH**2 / _GREY_UNIT**2)
     return mean, 1 / (mean_square - mean * mean + VARIANCE_FLOOR).sqrt()
 
 

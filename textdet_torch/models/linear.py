@@ -48,18 +48,19 @@ class LinearNetwork(WindowNetwork):
         projections = conv2d(self.encoder(grey), self.cell_weights()[..., None, None])
         return sum_cells(projections.contiguous(), self.encoder.stride)[:, None] + self.svm_bias
 
-    def _cell_sides(self) -> list[int]:
+    def cell_sides(self) -> list[int]:
+        """How many encoded patches each cell has along one axis."""
         return [-(-side // self.encoder.stride) for side in CELL_SIDES]
 
     def cell_weights(self) -> Tensor:
         """(9, vocab) weights for the cells' sums instead of their means."""
-        counts = (rows * columns for rows in self._cell_sides() for columns in self._cell_sides())
+        counts = (rows * columns for rows in self.cell_sides() for columns in self.cell_sides())
         cells = zip(self.svm_weight.flatten(1), counts, strict=True)
         return torch.stack([weights / count for weights, count in cells])
 
     def features(self, windows: Tensor) -> Tensor:
         """The mean code of each cell, (n, 9 vocab)."""
-        along = torch.block_diag(*(windows.new_full((1, n), 1 / n) for n in self._cell_sides()))
+        along = torch.block_diag(*(windows.new_full((1, n), 1 / n) for n in self.cell_sides()))
         codes = self.encoder(windows).permute(0, 2, 3, 1).flatten(1, 2)
         return (torch.kron(along, along) @ codes).flatten(1)
 

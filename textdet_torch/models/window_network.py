@@ -5,9 +5,6 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
-from tqdm import trange
-
-from textdet_torch.devices import full_precision
 
 WINDOW = 32
 
@@ -53,22 +50,3 @@ class WindowNetwork(nn.Module, ABC):
         """Load an SVM whose (d,) weights apply to :meth:`features`."""
         self.svm_weight.copy_(weights.view_as(self.svm_weight))
         self.svm_bias.copy_(bias)
-
-    def describe(self, windows: Tensor, out: Tensor | None = None) -> Tensor:
-        """The (n, d) features of (n, 32, 32) uint8 windows, a cache-sized chunk at a time."""
-        size = max(1, (1 << (11 if windows.is_cpu else 19)) // max(64, self.settings.vocab))
-        out = self.svm_bias.new_empty(len(windows), self.svm_weight.numel()) if out is None else out
-        with full_precision(windows.device), torch.no_grad():
-            for start in trange(0, len(windows), size, delay=1, leave=False, disable=None):
-                out[start : start + size] = self.features(
-                    windows[start : start + size, None].float()
-                )
-        return out
-
-    def score_windows(self, windows: Tensor) -> Tensor:
-        """The (n,) scores of (n, 32, 32) uint8 windows."""
-        weights = self.svm_weight.flatten()
-        return (
-            torch.cat([self.describe(part) @ weights for part in windows.split(4096)])
-            + self.svm_bias
-        )

@@ -1,10 +1,14 @@
 """Maximally stable extremal regions as letter candidates (thesis 6.1)."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import cv2
 import numpy as np
 import torch
 
 from textdet_torch.boxes import areas, overlapping_pairs
+from textdet_torch.devices import map_on_cores
 from textdet_torch.models.window_network import WindowSettings
 from textdet_torch.pyramid import Pyramid
 
@@ -25,9 +29,16 @@ def find_regions_with_pixels(
     # The limits are on boxes, of which a letter's ink fills a part.
     least = max(8, int(limits.min_area / factor**2 / 3))
     most = max(least + 1, int(limits.max_area_share * grey.size))
-    # OpenCV 5.0.0 drops the most stable regions unless min_diversity is 0.
-    pixels, boxes = cv2.MSER.create(DELTA, least, most, max_variation, 0).detectRegions(grey)
-    regions = np.reshape(boxes, (-1, 4)).astype(float) * factor
+
+    def of_one_polarity(image: np.ndarray) -> tuple[Sequence[Any], np.ndarray]:
+        # OpenCV 5.0.0 drops the most stable regions unless min_diversity is 0.
+        mser = cv2.MSER.create(DELTA, least, most, max_variation, 0)
+        mser.setPass2Only(True)
+        pixels, boxes = mser.detectRegions(image)
+        return pixels, np.reshape(boxes, (-1, 4))
+
+    dark, light = map_on_cores(of_one_polarity, [~grey, grey])
+    pixels, regions = [*dark[0], *light[0]], np.vstack([dark[1], light[1]]).astype(float) * factor
     regions[:, 2:] += regions[:, :2]
     kept = np.flatnonzero(letter_sized(regions, limits))
     return regions[kept], [np.asarray(pixels[index]) for index in kept.tolist()]

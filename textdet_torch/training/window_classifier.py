@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
+from textdet_torch.inference.window_features import describe_windows
 from textdet_torch.learn.svm import LinearSvm
 from textdet_torch.models.window_network import WindowNetwork
 
@@ -31,14 +32,12 @@ class WindowClassifier:
         # Allocated whole, since joining the negatives on later would double the peak memory.
         self._features = network.svm_bias.new_empty(self._used + room, network.svm_weight.numel())
         self._labels = torch.cat([labels, labels.new_zeros(room)])
-        features = network.describe(windows, self._features[: self._used])
+        features = describe_windows(network, windows, self._features[: self._used])
         deviation, self._mean = torch.std_mean(features, dim=0)
         self._deviation = deviation + 0.05 * deviation.mean() + 1e-9
         self._standardise(features)
-        self._held, self._held_labels = (
-            self._standardise(network.describe(held_windows)),
-            held_labels,
-        )
+        self._held = self._standardise(describe_windows(network, held_windows))
+        self._held_labels = held_labels
 
     def _standardise(self, features: Tensor) -> Tensor:
         return features.sub_(self._mean).div_(self._deviation)
@@ -46,7 +45,9 @@ class WindowClassifier:
     def add_negatives(self, windows: Tensor) -> None:
         """Add background windows to the next fit."""
         start, self._used = self._used, self._used + len(windows)
-        self._standardise(self._network.describe(windows, self._features[start : self._used]))
+        self._standardise(
+            describe_windows(self._network, windows, self._features[start : self._used])
+        )
 
     def fit(self) -> None:
         """Load the network with the SVM, and the bias, that are best on the held-out windows."""

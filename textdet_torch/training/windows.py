@@ -12,6 +12,7 @@ from textdet_torch.data.windows import WindowSource, balanced_windows, character
 from textdet_torch.errors import require
 from textdet_torch.images import ImageFile
 from textdet_torch.inference.predictor import Options
+from textdet_torch.inference.window_features import score_windows
 from textdet_torch.inference.window_predictor import WindowPredictor
 from textdet_torch.models.linear import LinearNetwork
 from textdet_torch.models.window_network import WindowNetwork, WindowSettings
@@ -92,7 +93,7 @@ def _hard_negatives(
         squares = source.background_squares(tries, generator)
         windows.append(source.cut(squares[source.text_share(squares) <= _MINED_TEXT_SHARE]))
     tried = torch.cat(windows)
-    return tried[network.score_windows(tried).argsort(descending=True, stable=True)[:count]]
+    return tried[score_windows(network, tried).argsort(descending=True, stable=True)[:count]]
 
 
 def with_region_limits(settings: WindowSettings, run: Run) -> WindowSettings:
