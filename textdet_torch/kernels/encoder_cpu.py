@@ -44,7 +44,7 @@ def pack_encoder(encoder: DictionaryEncoder) -> tuple[int, np.ndarray, np.ndarra
 def encode(
     pixels: Pointer, taps: Pointer, words: Value, filters: Pointer, terms: Pointer
 ) -> Iterator[tuple[Value, list[Value]]]:
-    """A loop over each group's first word and codes. Lane ``n`` has the patch ``pixels[n + taps]``."""
+    """A loop over each group's first word and codes. Lane ``n`` encodes ``pixels[n + taps]``."""
     zero, patches = constant(0, INT32, LANES), local_array(INT16, TAPS * LANES)
     total, squares = Variable(zero), Variable(zero)
     for tap in loop(TAPS, 2):

@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable
 from functools import cache, wraps
 from itertools import chain, islice
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from llvmlite import binding, ir
@@ -27,6 +27,8 @@ from textdet_torch.kernels.vectors import (
 
 PROCESSOR = binding.get_host_cpu_name()
 FEATURES = binding.get_host_cpu_features()
+
+Signature: TypeAlias = tuple[str, ...]  # Each array's dtype code, or "" for an integer.
 
 _KINDS = {"f": FLOAT, "B": UINT8, "h": INT16, "l": INDEX, "q": INDEX}
 _COMPILER_LOCK = threading.Lock()
@@ -102,8 +104,8 @@ def _record(module: Any, function: Callable[..., Any], types: list[Any], **const
     return recorded
 
 
-@cache
-def _compile(function: Callable[..., Any], signature: tuple[str, ...], **constants: Any) -> Any:
+def optimised(function: Callable[..., Any], signature: Signature, **constants: Any) -> Any:
+    """``function`` as an LLVM module, and the target machine that it is meant for."""
     binding.initialize_native_target()
     binding.initialize_native_asmprinter()
     target = binding.Target.from_default_triple()
@@ -116,7 +118,12 @@ def _compile(function: Callable[..., Any], signature: tuple[str, ...], **constan
     module.verify()
     passes = binding.create_pass_builder(machine, binding.create_pipeline_tuning_options(1))
     passes.getModulePassManager().run(module, passes)
-    engine = binding.create_mcjit_compiler(module, machine)
+    return module, machine
+
+
+@cache
+def _compile(function: Callable[..., Any], signature: Signature, **constants: Any) -> Any:
+    engine = binding.create_mcjit_compiler(*optimised(function, signature, **constants))
     engine.finalize_object()
     c_types = [ctypes.c_void_p if code else ctypes.c_int64 for code in signature]
     prototype = ctypes.CFUNCTYPE(ctypes.c_float, *c_types)

@@ -30,7 +30,7 @@ _LARGEST = 2**15 - 1
 
 
 class FusedWordNetwork:
-    """Gives :class:`WordNetwork`'s logits to about 0.005, and its distances to 0.03 pixels."""
+    """Gives :class:`WordNetwork`'s output, with errors on words of about 0.004 in a logit."""
 
     def __init__(self, network: WordNetwork) -> None:
         self._plain = network
