@@ -111,7 +111,8 @@ def test_sharing_a_sheet_changes_no_output(detector, rng):
 
 @pytest.fixture(params=["words", "linear"])
 def either(request, detector, linear):
-    return detector if request.param == "words" else TextDetector(linear, "cpu", backend="plain")
+    """The backend that a GPU runs."""
+    return TextDetector(detector.checkpoint if request.param == "words" else linear, "cpu", "plain")
 
 
 def mixed_sizes(sign):
@@ -207,6 +208,16 @@ def test_the_gpus_batches_keep_order_on_a_cpu(sign):
 
     assert list(pipeline.map_pages(process, pages, torch.device("cuda"), 3)) == list(range(21))
     assert sorted(sizes) == [5, 8, 8]
+
+
+def test_a_lone_image_gets_every_core(monkeypatch):
+    shares = []
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 4)
+    monkeypatch.setattr(pipeline, "_share_cores", lambda share, _: shares.append(share))
+    for count, share in ((1, 4), (2, 2), (9, 1)):
+        pages = pipeline.pages_of(np.eye(2)) * count
+        assert len(list(pipeline.map_pages(list, pages, torch.device("cpu")))) == count
+        assert shares[-1] == share
 
 
 def test_detect_many_leaves_the_thread_count_alone(detector, sign):

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
+from itertools import chain, islice
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -68,13 +69,16 @@ def map_pages(
     workers = threads if workers is None else workers
     require(workers >= 1, f"workers must be at least 1, not {workers}")
     batch_size = _GPU_BATCH if device.type == "cuda" else 1
+    batches = _batches(pages, batch_size)
     most_ahead = min(6 * workers, _MAX_OPEN_FILES // batch_size)
+    first = deque(islice(batches, min(workers, most_ahead)))
+    workers = max(1, len(first))  # With fewer images than workers, each gets more cores.
     running: deque[tuple[Future[list[R]], int]] = deque()
     pool = ThreadPoolExecutor(
         workers, "textdet", _share_cores, (max(1, threads // workers), threads)
     )
     try:
-        for batch in _batches(pages, batch_size):
+        for batch in chain((first.popleft() for _ in range(len(first))), batches):
             pixels = sum(page.pixels for page in batch)
             while running and (
                 running[0][0].done()
