@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
-import yaml
 
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT))  # So that they run from a checkout that is not installed.
@@ -20,7 +19,6 @@ from textdet_torch.allocator import keep_freed_memory  # noqa: E402
 from textdet_torch.data.datasets import Dataset  # noqa: E402
 from textdet_torch.data.sample import split_by_image, without  # noqa: E402
 from textdet_torch.models.checkpoint import Checkpoint  # noqa: E402
-from textdet_torch.models.registry import part_of  # noqa: E402
 from textdet_torch.training.run import Run  # noqa: E402
 
 
@@ -81,29 +79,13 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines) + "\n"
 
 
-def default_recipe(model: str, **changes: Any) -> Any:
-    """The recipe that ``train.py model=...`` uses, read without Hydra."""
-    vocab = yaml.safe_load((ROOT / "conf/train.yaml").read_text())["vocab"]
-    if model in ("mser_linking", "edge_gabor"):
-        return part_of(model, "recipe")()
-    own = yaml.safe_load((ROOT / f"conf/model/{model}.yaml").read_text())
-    values = {"vocab": own.get("vocab", vocab)}
-    if model == "words":
-        values |= own["model"] | {"synthetic_share": 0.55, "learning_rate": 0.002}
-    elif model != "mser_components":
-        values |= yaml.safe_load((ROOT / "conf/model/linear.yaml").read_text())
-        values |= {key: own[key] for key in values if key in own}
-    values.pop("name", None)
-    return part_of(model, "recipe")(**values | changes)
-
-
-def train(model: str, dataset: Dataset, device: str = "cpu", **changes: Any) -> Checkpoint:
+def train(model: str, recipe: Any, dataset: Dataset, device: str = "cpu") -> Checkpoint:
     """Train without any image that is in the test split, so that all of that can be scored."""
     keep_freed_memory()
     samples = without(dataset.train, (sample.digest for sample in dataset.test))
     run = Run(*split_by_image(samples, 0.15, 0), 0, torch.device(device), Path("outputs/resume"))
     started = time.perf_counter(), time.process_time()
-    network = default_recipe(model, **changes).train(run)
+    network = recipe.train(run)
     took = {
         "seconds": time.perf_counter() - started[0],
         "cpu_seconds": time.process_time() - started[1],
@@ -111,8 +93,15 @@ def train(model: str, dataset: Dataset, device: str = "cpu", **changes: Any) -> 
     return Checkpoint(model, network, frozenset(sample.digest for sample in samples), took)
 
 
-def trained(path: Path, model: str, dataset: Dataset, **changes: Any) -> Checkpoint:
-    """:func:`train`, unless an earlier run left the model at ``path``."""
+def trained(path: Path, dataset: Dataset, *overrides: str) -> Checkpoint:
+    """:func:`train` with ``train.py``'s ``overrides``, unless the model is already at ``path``."""
+    # Imported here, since the GPU proof runs where there is no Hydra.
+    from hydra import compose, initialize_config_dir
+
+    from textdet_torch.cli.train import recipe_of
+
     if not path.exists():
-        train(model, dataset, **changes).save(path)
+        with initialize_config_dir(str(ROOT / "conf"), version_base="1.3"):
+            config = compose("train", list(overrides))
+        train(config.model.name, recipe_of(config.model, config.vocab), dataset).save(path)
     return Checkpoint.load(path)

@@ -14,7 +14,7 @@ import peers
 from textdet_torch import TextDetector
 from textdet_torch.data import datasets
 from textdet_torch.evaluation.scoring import evaluate_boxes, evaluate_detector
-from textdet_torch.models.checkpoint import Checkpoint
+from textdet_torch.models.checkpoint import PRETRAINED
 from textdet_torch.models.registry import MODELS
 
 PEER = "stroke_width_transform"
@@ -27,9 +27,7 @@ def measure(name: str, dataset: datasets.Dataset, folder: Path) -> dict:
         seconds = (time.perf_counter() - started) / len(found)
         return evaluate_boxes(dataset.test, found).metrics() | {"seconds_per_image": seconds}
     path = folder / f"{name}.safetensors"
-    checkpoint = (
-        Checkpoint.load("pretrained") if name == "words" else common.trained(path, name, dataset)
-    )
+    checkpoint = common.trained(PRETRAINED if name == "words" else path, dataset, f"model={name}")
     metrics = evaluate_detector(TextDetector(checkpoint, "cpu"), dataset.test, "mser").metrics()
     return metrics | {"training": checkpoint.training.get("seconds")}
 

@@ -24,15 +24,26 @@ from textdet_torch.devices import choose_device, full_precision
 from textdet_torch.inference.predictor import Options
 from textdet_torch.inference.window_scorers import make_scorer
 from textdet_torch.models.checkpoint import Checkpoint
-from textdet_torch.models.registry import MODELS
+from textdet_torch.models.registry import MODELS, part_of
 
 Row = tuple[str, str, str]
 DIFFERS = "DIFFERS"
-SMALL = {"vocab": 16, "windows": 300}
+WINDOWS = {"vocab": 16, "windows": 300, "mining_rounds": 1, "literal": False}
+WORDS = {"vocab": 32, "steps": 2, "batch_size": 2, "learning_rate": 0.002, "synthetic_share": 0.5}
+# Each model's recipe at a size that trains in seconds.
+SMALL = dict.fromkeys(("linear", "sift", "two_layer"), WINDOWS) | {
+    "words": WORDS | {"filters": "kmeans", "fonts": None, "workers": None},
+    "mser_components": {"vocab": 16},
+}
+
+
+def train(model: str, dataset: datasets.Dataset, device: str, **changes: int) -> Checkpoint:
+    recipe = part_of(model, "recipe")(**SMALL.get(model, {}) | changes)
+    return common.train(model, recipe, dataset, device)
 
 
 def agreement(checkpoint: Checkpoint, device: str, backend: str, images: list[np.ndarray]) -> Row:
-    reference = TextDetector(copy.deepcopy(checkpoint), "cpu")
+    reference = TextDetector(copy.deepcopy(checkpoint), "cpu", "plain")
     detector = TextDetector(copy.deepcopy(checkpoint), device, backend)
     pairs = zip(detector.detect_many(images), map(reference.detect, images), strict=True)
     same = sum(len(a) == len(b) and np.allclose(a.polygons, b.polygons, atol=1) for a, b in pairs)
@@ -90,9 +101,8 @@ def measure(device: str, quick: bool) -> Iterator[Row]:
     images = [cv2.resize(s.read(), (640 - 37 * n, 480 - 11 * n)) for n, s in enumerate(few.test)]
     yield agreement(Checkpoint.load("pretrained"), device, "auto", images)
     for model in ("linear",) if quick else [model for model in MODELS if model != "words"]:
-        changes = SMALL if model in ("linear", "sift", "two_layer") else {}
-        yield agreement(common.train(model, few, device, **changes), device, "plain", images)
-    linear = common.train("linear", few, device, **SMALL | ({} if quick else {"vocab": 200}))
+        yield agreement(train(model, few, device), device, "plain", images)
+    linear = train("linear", few, device, vocab=16 if quick else 200)
     yield agreement(linear, device, "fused", images)
     yield from kernel_times(
         linear, device, cv2.resize(images[0], (160, 120) if quick else (1280, 960)), quick
@@ -100,11 +110,11 @@ def measure(device: str, quick: bool) -> Iterator[Row]:
     yield pipeline_rate(device, images, 4 if quick else 3000)
     scenes = few if quick else datasets.synthetic(250, 1, seed=0)
     trainings = [
-        ("linear", SMALL if quick else {"vocab": 1000}, "under 30 s"),
-        ("words", {"steps": 2, "batch_size": 2} if quick else {"steps": 500}, ""),
+        ("linear", {} if quick else {"vocab": 1000, "windows": 30_000}, "under 30 s"),
+        ("words", {} if quick else {"steps": 500, "batch_size": 24}, ""),
     ]
     for model, changes, target in trainings:
-        took = common.train(model, scenes, device, **changes).training["seconds"]
+        took = train(model, scenes, device, **changes).training["seconds"]
         yield f"training {model}, {changes}", f"{took:.1f} s", target
 
 

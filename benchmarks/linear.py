@@ -48,8 +48,8 @@ def speed(checkpoint: Checkpoint, image: np.ndarray) -> str:
     rate = 2 * 2048**3 / min(map(common.seconds, products))
     return (
         f"13 scales of 640x480: score_map {ours:.3f} s, textbook form {textbook:.2f} s, "
-        f"{textbook / ours:.1f}x; {work / ours / 1e9:.0f} GFLOP/s, {work / ours / rate:.0%} of the "
-        f"faster of PyTorch's and NumPy's matrix products ({rate / 1e9:.0f} GFLOP/s)"
+        f"{textbook / ours:.1f}x; {work / ours / 1e9:.0f} billion operations a second, where the "
+        f"faster of PyTorch's and NumPy's float32 matrix products does {rate / 1e9:.0f}"
     )
 
 
@@ -62,7 +62,7 @@ def main() -> None:
         datasets.icdar2003(arguments.icdar2003),
         arguments.out.resolve() / "model.safetensors",
     )
-    checkpoint = common.trained(path, "linear", dataset)
+    checkpoint = common.trained(path, dataset, "model=linear")
     print(f"Training: {checkpoint.training['seconds']:.0f} s, {common.peak_gigabytes():.1f} GB")
     accuracy = (window_accuracy(checkpoint.network, dataset.test, rule) for rule in (False, True))
     print("Window accuracy: {:.1%}, or {:.1%} under the literal labels".format(*accuracy))

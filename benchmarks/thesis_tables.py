@@ -63,13 +63,9 @@ class Cell(NamedTuple):
 
 def measure(cell: Cell, dataset: datasets.Dataset, folder: Path) -> None:
     literal = cell.version == "literal"
-    changes = {"literal": True, "mining_rounds": 0} if literal else {}
-    model, size = (
-        ("sift", {}) if cell.features == "sift" else ("linear", {"vocab": int(cell.features)})
-    )
-    checkpoint = common.trained(
-        cell.path(folder, ".safetensors"), model, dataset, **changes, **size
-    )
+    overrides = ["model=sift" if cell.features == "sift" else f"vocab={cell.features}"]
+    overrides += ["experiment=thesis"] * literal
+    checkpoint = common.trained(cell.path(folder, ".safetensors"), dataset, *overrides)
     detector = TextDetector(checkpoint, "cpu")
     for scales in cell.scales:
         if cell.result(folder, scales):

@@ -19,11 +19,11 @@ from textdet_torch.data import datasets
 from textdet_torch.data.sample import Sample
 from textdet_torch.data.synthetic.typeface import find_fonts, set_text
 from textdet_torch.metrics.box_protocols import PROTOCOLS, BoxScore, pool
+from textdet_torch.metrics.word_scores import match_words
 
 
-def score(protocol: str, truth: Sequence[np.ndarray], found: Sequence[np.ndarray]) -> BoxScore:
-    pairs = zip(map(boxes.to_boxes, truth), map(boxes.to_boxes, found), strict=True)
-    return pool(PROTOCOLS[protocol](words, detections, words[:0]) for words, detections in pairs)
+def score(protocol: str, samples: Sequence[Sample], found: Sequence[np.ndarray]) -> BoxScore:
+    return pool(match_words(protocol, *pair) for pair in zip(samples, found, strict=True))
 
 
 def side_by_side(detectors: dict[str, peers.Peer], samples: list[Sample]) -> str:
@@ -39,7 +39,7 @@ def side_by_side(detectors: dict[str, peers.Peer], samples: list[Sample]) -> str
             took[name] += time.perf_counter() - started
     rows = []
     for name in detectors:
-        scores = [score(p, [sample.words for sample in samples], found[name]) for p in PROTOCOLS]
+        scores = [score(p, samples, found[name]) for p in PROTOCOLS]
         figures = (scores[0].precision, scores[0].recall, *(each.f for each in scores))
         timing = f"{1000 * took[name] / len(samples):.1f}", f"{took[name] / took['textdet']:.1f}x"
         rows.append([name, *(f"{figure:.3f}" for figure in figures), *timing])
@@ -65,18 +65,12 @@ def small_words(sample: Sample, seed: int) -> tuple[np.ndarray, np.ndarray]:
     for row, column in np.ndindex(3, 4):
         block = set_text(rng, fonts[rng.integers(len(fonts))], 1, 8)
         factor = 14 / (block.words[:, 3] - block.words[:, 1]).max()
-        ink = np.array(
-            Image.fromarray(block.ink).resize(
-                (np.array(block.ink.shape[::-1]) * factor).astype(int)
-            )
-        )
+        size = [int(side * factor) for side in block.ink.shape[::-1]]
+        ink = np.array(Image.fromarray(block.ink).resize(size))
         x, y = 1000 * np.array([column, row]) + rng.integers(50, 700, 2)
         ground = image[y : y + len(ink), x : x + ink.shape[1]]
-        ground += (
-            ((255 * (ground.mean() < 128) - ground.astype(float)) * ink[..., None] / 255)
-            .astype(int)
-            .astype(np.uint8)
-        )
+        change = (255 * (ground.mean() < 128) - ground.astype(float)) * ink[..., None] / 255
+        ground[:] = ground + change.astype(int)
         truth.append(boxes.to_polygons(block.words * factor + [x, y, x, y]))
     return image, np.vstack(truth)
 
@@ -92,6 +86,8 @@ def main() -> None:
     test = datasets.icdar2013(arguments.icdar2013).test
     assert detector.checkpoint.images.isdisjoint(sample.digest for sample in test)
     detectors = {"textdet": lambda path: detector.detect(path).polygons}
+    plain = TextDetector.load(arguments.model, "cpu", "plain")
+    detectors["textdet, plain backend"] = lambda path: plain.detect(path).polygons
     if not arguments.no_peers:
         detectors["PP-OCRv4 mobile, 640"] = peers.pp_ocr_v4_mobile()
         detectors["PP-OCRv6 small"] = peers.pp_ocr_v6_small()
@@ -109,9 +105,10 @@ def main() -> None:
         )
     rows = []
     for name, images in cases.items():
-        truth, found = zip(
-            *((w, detector.detect(image).polygons) for image, w in images()), strict=True
-        )
+        truth, found = [], []
+        for image, words in images():
+            truth.append(Sample(name, b"", words))
+            found.append(detector.detect(image).polygons)
         rows.append([name, *(f"{score(p, truth, found).f:.3f}" for p in ("icdar2013", "iou"))])
     print(common.table(["Images", "F, ICDAR 2013", "F, IoU 0.5"], rows))
 

@@ -1,4 +1,7 @@
+import hashlib
+import json
 import pickle
+from dataclasses import asdict
 
 import pytest
 import torch
@@ -7,6 +10,9 @@ from safetensors.torch import save_file
 from textdet_torch import TextDetError
 from textdet_torch.models import checkpoint
 from textdet_torch.models.checkpoint import Checkpoint
+from textdet_torch.models.registry import part_of
+from textdet_torch.models.window_network import WindowSettings
+from textdet_torch.models.words import WordSettings
 
 
 @pytest.fixture
@@ -23,6 +29,26 @@ def test_a_model_comes_back_whole(network, path):
         network.settings,
     )
     torch.testing.assert_close(loaded.network.state_dict(), network.state_dict(), rtol=0, atol=0)
+
+
+# A hash of each model's settings, tensor names and shapes. Changing one needs a migration.
+FORMAT_1 = {
+    "linear": "141f88e0a36c",
+    "words": "946f773aaae1",
+    "sift": "0a1db3c3ad09",
+    "two_layer": "b6bb9aa2f2c6",
+    "mser_components": "853a7a9dd921",
+    "mser_linking": "a3cbd8cc27db",
+    "edge_gabor": "8bc70e85e433",
+}
+
+
+@pytest.mark.parametrize("kind", FORMAT_1)
+def test_format_1_keeps_its_layout(kind):
+    network = part_of(kind, "network")(WordSettings() if kind == "words" else WindowSettings())
+    shapes = {name: list(value.shape) for name, value in network.state_dict().items()}
+    layout = json.dumps([sorted(asdict(network.settings)), shapes], sort_keys=True)
+    assert hashlib.sha256(layout.encode()).hexdigest()[:12] == FORMAT_1[kind]
 
 
 def test_loading_leaves_the_random_state_alone():

@@ -155,7 +155,7 @@ def test_fine_tuning_prints_f_before_and_after(textdet, own_images):
         (["evaluate", "checkpoint=missing"], "no model file missing"),
         (["evaluate", f"checkpoint={__file__}"], "damaged or not a model"),
         (["evaluate", "scales=all"], "choose from fixed, mser"),
-        (["detect", "x.jpg", "--stride", "2"], "no stride"),
+        (["detect", "x.jpg", "--stride", "2"], "has a stride"),
     ],
 )
 def test_a_fault_gets_one_line(textdet, arguments, cause):

@@ -20,8 +20,8 @@ LAYERS = [
     "kernels",
     "scales",
     "inference",
-    "metrics",
     "data",
+    "metrics",
     "training",
     "baselines",
     "detector",
@@ -55,7 +55,9 @@ def test_every_dependency_is_used_and_pinned():
     listed = {line.partition(">")[0] for line in project["dependencies"]}
     providers = packages_distributions()
     used = {name.lower() for _, module in imports() for name in providers.get(module[0], ())}
-    assert listed <= used
+    extras = {"pillow_heif", "ray"}
+    brought_along = {"omegaconf", "triton"}  # By Hydra and PyTorch, which choose their versions.
+    assert listed == used - extras - brought_along - {"textdet-torch", "textdet_torch"}
     assert listed == {
         line.partition("=")[0] for line in (ROOT / "requirements.txt").read_text().split()
     }
@@ -111,21 +113,22 @@ def test_the_gpu_proof_runs_on_a_cpu_without_hydra(tmp_path):
     assert "training words" in output
 
 
-def test_an_installed_wheel_works_away_from_the_checkout(tmp_path, sign):
+@pytest.mark.parametrize("origin", ["wheel", "git"])
+def test_an_install_works_away_from_the_checkout(tmp_path, sign, origin):
     source, environment = tmp_path / "source", tmp_path / "environment"
-    shutil.copytree(
-        ROOT, source, ignore=shutil.ignore_patterns(".*", "outputs", "build", "*.egg-info")
-    )
-    pip = [sys.executable, "-m", "pip", "--quiet"]
-    subprocess.check_call(
-        [*pip, "wheel", "--no-deps", "--no-build-isolation", "-w", tmp_path, source]
-    )
+    untracked = shutil.ignore_patterns(".*", "outputs", "build", "*.egg-info")
+    shutil.copytree(ROOT, source, ignore=untracked)
+    pip, alone = [sys.executable, "-m", "pip", "--quiet"], ["--no-deps", "--no-build-isolation"]
+    if origin == "git":
+        git = ["git", "-C", source, "-c", "user.name=test", "-c", "user.email=test@example.com"]
+        for step in (["init", "-q"], ["add", "."], ["commit", "-q", "--no-gpg-sign", "-m", "All"]):
+            subprocess.check_call([*git, *step])
+    place = f"git+{source.as_uri()}" if origin == "git" else source
+    subprocess.check_call([*pip, "wheel", *alone, "-w", tmp_path, place])
     shutil.rmtree(source)
     subprocess.check_call([sys.executable, "-m", "venv", "--without-pip", environment])
     (wheel,) = tmp_path.glob("*.whl")
-    subprocess.check_call(
-        [*pip, "--python", environment / "bin/python", "install", "--no-deps", wheel]
-    )
+    subprocess.check_call([*pip, "--python", environment / "bin/python", "install", *alone, wheel])
     # The dependencies are borrowed. Their folder's own .pth files, which lead here, are not read.
     (packages,) = environment.glob("lib/*/site-packages")
     (packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))

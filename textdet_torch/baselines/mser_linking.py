@@ -58,7 +58,7 @@ def _describe(grey: np.ndarray, box: np.ndarray, points: np.ndarray) -> list[flo
     shape = cv2.copyMakeBorder(shape, 1, 1, 1, 1, cv2.BORDER_CONSTANT)
     shape[1, 1] |= not cv2.countNonZero(shape)
     depth = cv2.distanceTransform(shape, cv2.DIST_L2, 3)
-    ridge = shape & (depth >= cv2.dilate(depth, _NEIGHBOURS) - 0.3)
+    ridge = shape * (depth >= cv2.dilate(depth, _NEIGHBOURS) - 0.3)
     stroke, unevenness = (2 * value.item() for value in cv2.meanStdDev(depth, mask=ridge))
     contours = cv2.findContours(shape, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0]
     outline = max(contours, key=len)

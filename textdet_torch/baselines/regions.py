@@ -19,9 +19,9 @@ from textdet_torch.images import to_grey
 from textdet_torch.inference.candidates import Candidates
 from textdet_torch.inference.predictor import BoxFindings, Options
 from textdet_torch.models.window_network import WindowSettings
+from textdet_torch.training.region_limits import with_region_limits
 from textdet_torch.training.run import Run
 from textdet_torch.training.threshold import calibrate
-from textdet_torch.training.windows import with_region_limits
 
 Description = TypeVar("Description")
 

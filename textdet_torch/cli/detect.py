@@ -36,7 +36,7 @@ def detect(arguments: argparse.Namespace) -> int:
     ]
     job = Job(arguments.threshold, arguments.scales, *folders)
     run = _runner(arguments, checkpoint, job)
-    journal_path = out and (out if kind == "jsonl" else out.with_name(out.name + ".rows"))
+    journal_path = out and _journal_path(out, kind)
     written = [*folders, out, journal_path, journal_path and settings_path(journal_path)]
     inputs = InputFinder(arguments.inputs, arguments.list, filter(None, written))
     totals: Counter[str] = Counter()
@@ -60,6 +60,10 @@ def detect(arguments: argparse.Namespace) -> int:
     print(f"{summary}{skipped}, {time.monotonic() - started:.1f} s", file=sys.stderr)
     require(totals["images"] or not arguments.inputs or "-" in arguments.inputs, "found no images")
     return 1 if totals["failed"] else 0
+
+
+def _journal_path(out: Path, kind: str) -> Path:
+    return out if kind == "jsonl" else out.with_name(out.name + ".rows")
 
 
 def _check(arguments: argparse.Namespace) -> None:
@@ -86,7 +90,7 @@ def _check(arguments: argparse.Namespace) -> None:
     require(
         not out.exists() or out.is_file() or (is_icdar and out.is_dir()), f"{out} is not a file"
     )
-    rows = out if arguments.format == "jsonl" else out.with_name(out.name + ".rows")
+    rows = _journal_path(out, arguments.format)
     taken = any(out.iterdir()) if out.is_dir() else out.exists()
     if arguments.resume:
         ours = rows.exists() or not taken

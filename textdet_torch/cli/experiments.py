@@ -33,9 +33,8 @@ def launch(command: str, config_folder: Path) -> None:
     """Run ``"train"`` or ``"evaluate"`` with the overrides in ``sys.argv``."""
     sweeping = not {"-m", "--multirun"}.isdisjoint(sys.argv)
     sys.argv[1:] = [_quoted(argument, sweeping) for argument in sys.argv[1:]]
-    os.environ["HYDRA_FULL_ERROR"] = (
-        "1"  # Hands its errors to us instead of printing several lines.
-    )
+    # Hydra then hands its errors to us instead of printing several lines.
+    os.environ["HYDRA_FULL_ERROR"] = "1"
 
     def task(config: DictConfig) -> None:
         logging.getLogger().handlers[0].setFormatter(logging.Formatter("%(message)s"))

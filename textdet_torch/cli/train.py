@@ -3,7 +3,7 @@
 import logging
 import os
 import time
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
 
@@ -42,13 +42,9 @@ def run(config: dict[str, Any], folder: Path) -> None:
     """Train the model that ``config`` describes. ``folder`` is this run's own."""
     started = time.monotonic()
     keep_freed_memory()
-    data, model, vocab = config.pop("data"), dict(config.pop("model")), config.pop("vocab")
+    data, model, vocab = config.pop("data"), config.pop("model"), config.pop("vocab")
     settings = call_typed(_Settings, config)
-    kind = model.pop("name")
-    recipe_type = part_of(kind, "recipe")
-    if any(field.name == "vocab" for field in fields(recipe_type)):
-        model["vocab"] = vocab
-    recipe = call_typed(recipe_type, model, "model.")
+    kind, recipe = model["name"], recipe_of(model, vocab)
     device = choose_device(settings.device)
     initial = Checkpoint.load(settings.init) if settings.init else None
     require(
@@ -74,11 +70,20 @@ def run(config: dict[str, Any], folder: Path) -> None:
     images = frozenset(sample.digest for sample in dataset.train)
     if "root" in data:
         data = data | {"root": str(Path(data["root"]).expanduser().resolve())}
-    training = {"data": data, "model": model, "seed": settings.seed}
+    training = {"data": data, "model": asdict(recipe), "seed": settings.seed}
     Checkpoint(kind, network, images | (initial.images if initial else set()), training).save(path)
     with atomic_path(NEWEST) as scratch:
         scratch.write_bytes(os.fsencode(path.resolve()))
     log.info("Saved %s after %.0f s", path, time.monotonic() - started)
+
+
+def recipe_of(model: dict[str, Any], vocab: int) -> Any:
+    """The recipe that the ``model`` config group describes."""
+    values = dict(model)
+    recipe_type = part_of(values.pop("name"), "recipe")
+    if any(field.name == "vocab" for field in fields(recipe_type)):
+        values["vocab"] = vocab
+    return call_typed(recipe_type, values, "model.")
 
 
 def _writable(path: Path, must_be_new: bool) -> Path:

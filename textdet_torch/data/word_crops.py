@@ -12,6 +12,7 @@ from textdet_torch.data.chance import add_noise, log_uniform, pick
 from textdet_torch.data.sample import Sample
 from textdet_torch.data.synthetic.scenes import SceneGenerator
 from textdet_torch.data.word_targets import word_targets
+from textdet_torch.images import LUMA
 from textdet_torch.pyramid import Pyramid, border_colour, level_for
 
 CROP = (192, 112)
@@ -21,7 +22,6 @@ _HARD_SHARE = 0.36
 _SCENE_POOL = 96
 _CROPS_A_SCENE = 24
 _CACHE_BYTES = 1 << 30
-_LUMA = np.array([0.299, 0.587, 0.114])
 
 
 @dataclass(frozen=True)
@@ -37,12 +37,8 @@ class _Source:
         # Detail that no crop will show is not worth its memory.
         smallest = boxes.text_frames(words)[1][:, 1].min(initial=np.inf)
         while smallest > 56 and max(image.shape) > 1000:
-            image, words, ignored, smallest = (
-                Pyramid(image)[1],
-                words / 2,
-                ignored / 2,
-                smallest / 2,
-            )
+            image = Pyramid(image)[1]
+            words, ignored, smallest = words / 2, ignored / 2, smallest / 2
         return cls(Pyramid(image), border_colour(image.numpy()), words, ignored)
 
 
@@ -185,13 +181,13 @@ def _visible(pixels: np.ndarray, words: np.ndarray) -> np.ndarray:
 
 def _degrade(rng: np.random.Generator, pixels: np.ndarray) -> np.ndarray:
     """Change colours and contrast, then blur, add noise and compress."""
-    to_grey = np.tile(_LUMA, (3, 1))
+    to_grey = np.tile(LUMA, (3, 1))
     mean = np.array(cv2.mean(pixels)[:3])
     style = rng.random()
     if style < 0.03:  # Turn differences of brightness into differences of hue.
         hue = rng.normal(size=3)
-        hue -= hue @ _LUMA
-        mixing, centre = np.outer(hue / np.abs(hue).max(), _LUMA), rng.uniform(100, 156, 3)
+        hue -= hue @ LUMA
+        mixing, centre = np.outer(hue / np.abs(hue).max(), LUMA), rng.uniform(100, 156, 3)
     else:
         saturation = 0 if style < 0.15 else rng.uniform(0.5, 1.5)
         mixing = to_grey + saturation * (np.eye(3) - to_grey)

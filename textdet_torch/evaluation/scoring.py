@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 from tqdm import tqdm
 
-from textdet_torch.boxes import text_frames, to_boxes
+from textdet_torch.boxes import text_frames
 from textdet_torch.data.sample import Sample
 from textdet_torch.data.windows import balanced_windows
 from textdet_torch.detector import TextDetector
@@ -20,6 +20,7 @@ from textdet_torch.inference.candidates import Candidates
 from textdet_torch.inference.window_features import score_windows
 from textdet_torch.metrics.box_protocols import PROTOCOLS, BoxScore, Match, pool
 from textdet_torch.metrics.pixels import PixelCurve, pixel_curve, score_histograms
+from textdet_torch.metrics.word_scores import match_words, score_candidates
 from textdet_torch.models.window_network import WindowNetwork
 
 PROTOCOL_NAMES = {
@@ -66,10 +67,8 @@ class Evaluation:
     ) -> None:
         """Score one image's (n, 4, 2) detections."""
         self.samples.append(sample)
-        for name, protocol in PROTOCOLS.items():
-            self.matches[name].append(
-                protocol(*map(to_boxes, (sample.words, polygons, sample.ignored)))
-            )
+        for protocol, matches in self.matches.items():
+            matches.append(match_words(protocol, sample, polygons))
         match = self.matches["iou"][-1]
         groups = (
             polygons[match.found == 1],
@@ -96,17 +95,9 @@ class Evaluation:
 
     def word_curve(self) -> list[BoxScore]:
         """IoU precision and recall at falling thresholds, if the words had scores."""
-
-        def at(threshold: float) -> BoxScore:
-            return pool(
-                PROTOCOLS["iou"](
-                    *map(to_boxes, (s.words, c.polygons[c.scores >= threshold], s.ignored))
-                )
-                for s, c in zip(self.samples, self.candidates, strict=True)
-            )
-
         scores = np.concatenate([np.zeros(0), *(found.scores for found in self.candidates)])
-        return [at(t) for t in np.quantile(scores, np.linspace(0.98, 0, 30))] if len(scores) else []
+        thresholds = np.quantile(scores, np.linspace(0.98, 0, 30)) if len(scores) else []
+        return [score_candidates("iou", self.samples, self.candidates, t) for t in thresholds]
 
     def recall_by_height(self) -> list[dict[str, Any]]:
         """IoU recall for each octave of word heights that occurs."""
@@ -157,9 +148,8 @@ def evaluate_detector(
     """Time covers decoding, the words and, for a window model, the score map."""
     evaluation = Evaluation()
     network = detector.checkpoint.network
-    detector.detect(
-        np.random.default_rng(0).integers(256, size=(64, 64)), scales=scales
-    )  # Warm up.
+    noise = np.random.default_rng(0).integers(256, size=(64, 64))
+    detector.detect(noise, scales="fixed")  # Compiles the kernels before the clock starts.
     for sample in tqdm(samples, "evaluating", leave=False, disable=None):
         started = time.perf_counter()
         pixels = sample.read()

@@ -23,9 +23,8 @@ def choose_clusters(
     """
     max_clusters = min(max_clusters, len(points.unique(dim=0)))
     low, high = points.aminmax(dim=0)
-    uniform = low + (high - low) * torch.rand(references, *points.shape, generator=generator).to(
-        low
-    )
+    draws = torch.rand(references, *points.shape, generator=generator).to(low)
+    uniform = low + (high - low) * draws
     centres, distances = lloyd(torch.cat([points[None], uniform]), max_clusters)
     log_spread = distances.sum(dim=2).clamp_min(1e-12).log()
     deviation, expected = torch.std_mean(log_spread[1:], dim=0, correction=0)

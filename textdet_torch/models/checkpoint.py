@@ -58,7 +58,8 @@ class Checkpoint:
             "images": sorted(self.images),
         }
         with atomic_path(path) as scratch:
-            scratch.write_bytes(save(self._tensors(), {"textdet": json.dumps(description)}))
+            metadata = {"textdet": json.dumps(description, default=os.fspath)}
+            scratch.write_bytes(save(self._tensors(), metadata))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Checkpoint":

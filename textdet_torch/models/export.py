@@ -33,7 +33,7 @@ class _AnySize(torch.nn.Module):
 
 
 def export_onnx(model: str | Path, out: Path) -> None:
-    """Write the network with dynamic batch, height and width; see ``docs/onnx.md``."""
+    """Write the network with dynamic batch, height and width; see ``docs/formats.md``."""
     require(find_spec("onnxscript"), "export needs the onnx extra: pip install '.[onnx]'")
     checkpoint = Checkpoint.load(model)
     require(out.resolve() != Path(model).resolve(), f"--out would replace the model {model}")
@@ -55,7 +55,7 @@ def export_onnx(model: str | Path, out: Path) -> None:
         )
     assert program is not None
     for node in program.model.graph.all_nodes():
-        node.metadata_props.clear()  # Stack traces, with this machine's paths in them.
+        node.metadata_props.clear()  # Stack traces, which name the user's folders.
     program.model.metadata_props["textdet"] = json.dumps(
         {"model": checkpoint.kind} | asdict(checkpoint.settings)
     )

@@ -8,11 +8,10 @@ from typing import NamedTuple
 import numpy as np
 from torch import nn
 
-from textdet_torch.boxes import to_boxes
 from textdet_torch.data.sample import Sample
 from textdet_torch.inference.candidates import Candidates
 from textdet_torch.inference.predictor import Predictor
-from textdet_torch.metrics.box_protocols import PROTOCOLS, pool
+from textdet_torch.metrics.word_scores import score_candidates
 from textdet_torch.training.run import Run
 
 log = logging.getLogger(__name__)
@@ -45,11 +44,7 @@ def score_at(
     threshold: float, samples: Sequence[Sample], candidates: Sequence[Candidates]
 ) -> OperatingPoint:
     """How well the candidates that reach ``threshold`` match the samples' words."""
-    images = [
-        (to_boxes(s.words), to_boxes(c.polygons[c.scores >= threshold]), to_boxes(s.ignored))
-        for s, c in zip(samples, candidates, strict=True)
-    ]
-    scores = (pool(PROTOCOLS[name](*image) for image in images) for name in ("icdar2013", "iou"))
+    scores = (score_candidates(p, samples, candidates, threshold) for p in ("icdar2013", "iou"))
     return OperatingPoint(threshold, *(score.f for score in scores))
 
 

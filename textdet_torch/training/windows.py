@@ -1,22 +1,21 @@
 """The sliding-window recipe: features, then an SVM, then hard negatives (thesis 5.1.1)."""
 
 import logging
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-import numpy as np
 import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from textdet_torch.data.windows import WindowSource, balanced_windows, character_boxes
+from textdet_torch.data.windows import WindowSource, balanced_windows
 from textdet_torch.errors import require
-from textdet_torch.images import ImageFile
 from textdet_torch.inference.predictor import Options
 from textdet_torch.inference.window_features import score_windows
 from textdet_torch.inference.window_predictor import WindowPredictor
 from textdet_torch.models.linear import LinearNetwork
 from textdet_torch.models.window_network import WindowNetwork, WindowSettings
 from textdet_torch.training.dictionary import learn_dictionary
+from textdet_torch.training.region_limits import with_region_limits
 from textdet_torch.training.run import Run, check_vocab
 from textdet_torch.training.threshold import calibrate
 from textdet_torch.training.window_classifier import WindowClassifier
@@ -94,23 +93,3 @@ def _hard_negatives(
         windows.append(source.cut(squares[source.text_share(squares) <= _MINED_TEXT_SHARE]))
     tried = torch.cat(windows)
     return tried[score_windows(network, tried).argsort(descending=True, stable=True)[:count]]
-
-
-def with_region_limits(settings: WindowSettings, run: Run) -> WindowSettings:
-    """Bound MSER's boxes by the training characters; by their extremes if literal (thesis 6.1)."""
-    rows = []
-    for sample in run.train:
-        characters = character_boxes(sample)
-        width, height = (characters[:, 2:] - characters[:, :2]).clip(1).T
-        image_area = np.prod(ImageFile(sample.source).sizes[0])
-        rows.append(np.column_stack([width * height, width * height / image_area, width / height]))
-    area, share, aspect = np.concatenate(rows).T
-    # Regions join touching letters, and new images hold larger ones, so the limits get slack.
-    tail, slack = (0, 1) if settings.literal else (0.002, 1.5)
-    return replace(
-        settings,
-        min_area=float(np.quantile(area, tail)),
-        max_area_share=min(1.0, float(share.max()) * slack**2),
-        min_aspect=float(np.quantile(aspect, tail)) / slack,
-        max_aspect=float(np.quantile(aspect, 1 - tail)) * slack,
-    )

@@ -7,8 +7,7 @@ from PIL import Image
 from textdet_torch.data.chance import clouds, colour, log_uniform, pick
 from textdet_torch.data.synthetic.grounds import wall
 from textdet_torch.data.synthetic.typeface import pictogram
-
-_LUMA = np.array([0.299, 0.587, 0.114])
+from textdet_torch.images import LUMA
 
 
 def _ink_colour(
@@ -17,16 +16,16 @@ def _ink_colour(
     """A colour that can be read on ``ground``; sometimes barely, or by hue alone."""
     style = rng.random() if em > 20 else 1.0
     if style < 0.08 and roughness < 8:
-        return (ground + np.sign(128 - ground @ _LUMA) * rng.uniform(18, 45)).clip(0, 255)
+        return (ground + np.sign(128 - ground @ LUMA) * rng.uniform(18, 45)).clip(0, 255)
     for _ in range(30):
         ink = colour(rng)
         if style < 0.16:
-            ink = (ink + (ground - ink) @ _LUMA).clip(0, 255)
+            ink = (ink + (ground - ink) @ LUMA).clip(0, 255)
             if np.linalg.norm(ink - ground) > 90 + 2 * roughness:
                 return ink
-        elif abs((ink - ground) @ _LUMA) > 45 + 1.5 * roughness:
+        elif abs((ink - ground) @ LUMA) > 45 + 1.5 * roughness:
             return ink
-    return np.full(3, 255.0 * (ground @ _LUMA < 128))
+    return np.full(3, 255.0 * (ground @ LUMA < 128))
 
 
 def _paint(sign: Image.Image, paint: np.ndarray, coverage: np.ndarray) -> None:
