@@ -61,15 +61,14 @@ def full_precision(device: torch.device) -> Iterator[None]:
         yield
 
 
-def map_on_cores(function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+def map_on_cores(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
     """``map``, on as many threads as PyTorch may use here. ``function`` must release the GIL."""
     threads = min(torch.get_num_threads(), len(items))
     if threads <= 1:
-        yield from map(function, items)
-        return
+        return list(map(function, items))
     # A pool that outlived the call would hang in a forked process.
     with ThreadPoolExecutor(threads) as pool:
-        yield from pool.map(function, items)
+        return list(pool.map(function, items))
 
 
 def in_halves_if_full(run: Callable[[Sequence[T]], list[R]], batch: Sequence[T]) -> list[R]:

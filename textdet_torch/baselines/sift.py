@@ -52,13 +52,13 @@ class SiftNetwork(WindowNetwork):
             _fused_scores(pixels, count * height, width, *arrays, spans=tuple(self._spans))
         else:
             columns = self._clipped_columns(rows)
-            scores = _dot(columns, list(weights)) / _length(columns)
+            scores = _dot(columns, list(weights[..., None, None])) / _length(columns)
         return scores[:, None] + self.svm_bias
 
     def features(self, windows: Tensor) -> Tensor:
         """(n, 128) unit vectors, ordered by cell column, cell row and orientation."""
         columns = self._clipped_columns(self._cell_rows(windows))
-        return torch.cat(columns, dim=3).flatten(1) / _length(columns)[:, 0]
+        return torch.cat(columns, dim=1).flatten(1) / _length(columns)[:, 0]
 
     def _cell_rows(self, grey: Tensor) -> Tensor:
         """(N, 32, H - 31, W - 4): gradient strength by row of cells and by orientation."""
@@ -73,20 +73,20 @@ class SiftNetwork(WindowNetwork):
         distance = (turn - torch.arange(_ORIENTATIONS, device=grey.device)).abs_()
         share = (1 - torch.minimum(distance, (_ORIENTATIONS - distance).abs_())).relu_()
         planes = share.mul_((dx * dx + dy * dy).sqrt_()[..., None]).permute(0, 3, 1, 2)
-        return torch.cat(self._pool(planes, 2), dim=3).permute(0, 3, 1, 2)
+        return torch.cat(self._pool(planes, 2), dim=1)
 
     def _clipped_columns(self, rows: Tensor) -> list[Tensor]:
-        """For each column of cells, (N, H', W', 32). Joining them would be a slow copy."""
+        """For each column of cells, (N, 32, H', W'). Joining them would be a slow copy."""
         columns = self._pool(rows, 3)
-        limit = _CLIP * _length(columns)[..., None]
-        return [part.clamp_(max=limit) for part in columns]
+        limit = _CLIP * _length(columns)[:, None]
+        return [part.minimum(limit) for part in columns]
 
     def _pool(self, planes: Tensor, axis: int) -> list[Tensor]:
         channels, length, cells = planes.shape[1], planes.shape[axis] - _SUPPORT + 1, []
         for taper, (start, stop) in zip(self.tapers, self._spans, strict=True):
             weights = taper[start:stop].expand(channels, 1, -1).unsqueeze(5 - axis)
             pooled = conv2d(planes, weights, groups=channels)
-            cells.append(pooled.narrow(axis, start, length).permute(0, 2, 3, 1))
+            cells.append(pooled.narrow(axis, start, length))
         return cells
 
 
@@ -94,7 +94,7 @@ def _dot(first: list[Tensor], second: list[Tensor]) -> Tensor:
     total = first[0] * second[0]
     for a, b in zip(first[1:], second[1:], strict=True):
         total.addcmul_(a, b)
-    return total.sum(dim=3)
+    return total.sum(dim=1)
 
 
 def _length(columns: list[Tensor]) -> Tensor:

@@ -72,7 +72,8 @@ def _newest_model() -> str:
 
 
 def _test_data(config: dict[str, Any]) -> Dataset:
-    dataset = load_dataset(config)
+    # Generated training scenes would only be thrown away, so ask for the fewest.
+    dataset = load_dataset(config | {"train_images": 2} if "train_images" in config else config)
     require(dataset.test, f"{dataset.name} has no test split")
     place = f" ({config['root']})" if "root" in config else ""
     log.info("Data: the test split of %s%s, %d images", dataset.name, place, len(dataset.test))

@@ -20,7 +20,7 @@ from textdet_torch.inference.candidates import Candidates
 from textdet_torch.inference.window_features import score_windows
 from textdet_torch.metrics.box_protocols import PROTOCOLS, BoxScore, Match, pool
 from textdet_torch.metrics.pixels import PixelCurve, pixel_curve, score_histograms
-from textdet_torch.metrics.word_scores import match_words, score_candidates
+from textdet_torch.metrics.word_scores import match_words, score_at_thresholds
 from textdet_torch.models.window_network import WindowNetwork
 
 PROTOCOL_NAMES = {
@@ -97,7 +97,7 @@ class Evaluation:
         """IoU precision and recall at falling thresholds, if the words had scores."""
         scores = np.concatenate([np.zeros(0), *(found.scores for found in self.candidates)])
         thresholds = np.quantile(scores, np.linspace(0.98, 0, 30)) if len(scores) else []
-        return [score_candidates("iou", self.samples, self.candidates, t) for t in thresholds]
+        return score_at_thresholds("iou", self.samples, self.candidates, thresholds)
 
     def recall_by_height(self) -> list[dict[str, Any]]:
         """IoU recall for each octave of word heights that occurs."""

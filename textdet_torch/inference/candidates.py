@@ -1,6 +1,5 @@
 """Possible words from several scales, and the choice among those that overlap."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -34,22 +33,17 @@ def suppress(candidates: Candidates) -> Candidates:
     """Keep one candidate a place, averaged with those that are the same word at another scale."""
     polygons, scores, priority = candidates.select(np.argsort(-candidates.priority, kind="stable"))
     areas = boxes.text_frames(polygons)[1].prod(axis=1).tolist()
-    rivals = defaultdict(list)
-    for pair in np.transpose(boxes.overlapping_pairs(boxes.to_boxes(polygons))).tolist():
-        rivals[min(pair)].append(max(pair))
-    alive = np.ones(len(scores), bool)
-    for winner in sorted(rivals):
-        if not alive[winner]:
-            continue
-        same = [winner]
-        for rival in rivals[winner]:
-            shared = alive[rival] and boxes.polygon_intersection(polygons[winner], polygons[rival])
-            if shared > _SAME_PLACE * min(areas[winner], areas[rival]):
-                alive[rival] = False
-                if shared > _SAME_WORD * (areas[winner] + areas[rival] - shared):
-                    same.append(rival)
-        if len(same) > 1:
-            weights = priority[same] ** 4
-            polygons[winner] = (polygons[same].T @ weights).T / weights.sum()
-            scores[winner] = scores[same].max()
-    return Candidates(polygons, scores, priority).select(alive)
+    pairs = np.sort(boxes.overlapping_pairs(boxes.to_boxes(polygons)), axis=0)
+    alive, word = [True] * len(scores), np.arange(len(scores))
+    for winner, rival in pairs.T[pairs[0].argsort()].tolist():
+        if alive[winner] and alive[rival]:
+            shared = boxes.polygon_intersection(polygons[winner], polygons[rival])
+            alive[rival] = shared <= _SAME_PLACE * min(areas[winner], areas[rival])
+            if shared > _SAME_WORD * (areas[winner] + areas[rival] - shared):
+                word[rival] = winner
+    # Each winner moves toward the others of its word, by their share of its total weight.
+    weights = priority**4 + 1e-30
+    shares = weights / np.bincount(word, weights)[word]
+    np.add.at(polygons, word, (polygons - polygons[word]) * shares[:, None, None])
+    np.maximum.at(scores, word, scores.copy())
+    return Candidates(polygons, scores, priority).select(np.flatnonzero(alive))

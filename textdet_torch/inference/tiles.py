@@ -8,7 +8,7 @@ from torch import Tensor
 
 from textdet_torch.devices import map_on_cores
 
-_THREADED_PIXELS = 16_000  # Less work than this is done before another thread would have started.
+_THREADED_PIXELS = 60_000  # With less to share, starting threads costs more than it saves.
 
 
 @dataclass(frozen=True)
@@ -110,7 +110,9 @@ def run_on_tiles(
     """Each image's output, from a one-thread ``network`` of (H, W, C) tiles of any size."""
     tiling = Tiling(images, layout)
     tiles = sorted(tiling.tiles, key=lambda tile: -tile.area)
-    run = map_on_cores if sum(tile.area for tile in tiles[1:]) > _THREADED_PIXELS else map
-    for tile, result in zip(tiles, run(network, list(map(tiling.pixels, tiles))), strict=True):
+    pixels = list(map(tiling.pixels, tiles))
+    threaded = sum(tile.area for tile in tiles[1:]) > _THREADED_PIXELS
+    results = map_on_cores(network, pixels) if threaded else list(map(network, pixels))
+    for tile, result in zip(tiles, results, strict=True):
         tiling.paste(tile, result)
     return tiling.outputs()

@@ -32,7 +32,7 @@ def fused_features(network: LinearNetwork, windows: Tensor, out: Tensor) -> None
         used = sums[:, :vocab, : len(block)].transpose(2, 0, 1)
         np.divide(used, counts, out=features[start : start + LANES])
 
-    list(map_on_cores(describe_block, range(0, len(pixels), LANES)))
+    map_on_cores(describe_block, range(0, len(pixels), LANES))
 
 
 @kernel

@@ -42,7 +42,7 @@ class FusedCpuScorer:
                 pixels = array[top * stride : (top + rows - 1) * stride + WINDOW]
                 bands.append((pixels, grid[top : top + rows]))
         bands.sort(key=lambda band: -band[0].size)
-        list(map_on_cores(lambda band: self._score_band(*band), bands))
+        map_on_cores(lambda band: self._score_band(*band), bands)
         return [torch.from_numpy(grid) for grid in grids]
 
     def _score_band(self, pixels: np.ndarray, scores: np.ndarray) -> None:

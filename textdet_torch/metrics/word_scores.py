@@ -1,6 +1,7 @@
 """The box protocols, applied to annotated images and the polygons found in them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import cache
 
 import numpy as np
 
@@ -15,11 +16,20 @@ def match_words(protocol: str, sample: Sample, polygons: np.ndarray) -> Match:
     return PROTOCOLS[protocol](*map(to_boxes, (sample.words, polygons, sample.ignored)))
 
 
-def score_candidates(
-    protocol: str, samples: Sequence[Sample], candidates: Sequence[Candidates], threshold: float
-) -> BoxScore:
-    """The pooled score of each sample's candidates that reach ``threshold``."""
-    return pool(
-        match_words(protocol, sample, found.polygons[found.scores >= threshold])
-        for sample, found in zip(samples, candidates, strict=True)
-    )
+def score_at_thresholds(
+    protocol: str,
+    samples: Sequence[Sample],
+    candidates: Sequence[Candidates],
+    thresholds: Iterable[float],
+) -> list[BoxScore]:
+    """For each threshold, the pooled score of the samples' candidates that reach it."""
+
+    @cache
+    def match(number: int, kept: bytes) -> Match:  # Most steps change nothing in most images.
+        polygons = candidates[number].polygons[np.frombuffer(kept, bool)]
+        return match_words(protocol, samples[number], polygons)
+
+    return [
+        pool(match(n, (found.scores >= threshold).tobytes()) for n, found in enumerate(candidates))
+        for threshold in thresholds
+    ]

@@ -11,7 +11,7 @@ from torch import nn
 from textdet_torch.data.sample import Sample
 from textdet_torch.inference.candidates import Candidates
 from textdet_torch.inference.predictor import Predictor
-from textdet_torch.metrics.word_scores import score_candidates
+from textdet_torch.metrics.word_scores import score_at_thresholds
 from textdet_torch.training.run import Run
 
 log = logging.getLogger(__name__)
@@ -40,12 +40,12 @@ class OperatingPoint(NamedTuple):
         )
 
 
-def score_at(
-    threshold: float, samples: Sequence[Sample], candidates: Sequence[Candidates]
-) -> OperatingPoint:
-    """How well the candidates that reach ``threshold`` match the samples' words."""
-    scores = (score_candidates(p, samples, candidates, threshold) for p in ("icdar2013", "iou"))
-    return OperatingPoint(threshold, *(score.f for score in scores))
+def operating_points(
+    samples: Sequence[Sample], candidates: Sequence[Candidates], thresholds: Sequence[float]
+) -> list[OperatingPoint]:
+    """How well the candidates that reach each threshold match the samples' words."""
+    scores = (score_at_thresholds(p, samples, candidates, thresholds) for p in ("icdar2013", "iou"))
+    return [OperatingPoint(t, a.f, b.f) for t, a, b in zip(thresholds, *scores, strict=True)]
 
 
 def choose_threshold(samples: Sequence[Sample], candidates: Sequence[Candidates]) -> OperatingPoint:
@@ -58,7 +58,7 @@ def choose_threshold(samples: Sequence[Sample], candidates: Sequence[Candidates]
     floor = 0.0
     if len(alarms) >= _ENOUGH_TEXT_FREE:
         floor = min(float(np.quantile(alarms, 1 - _FALSE_ALARM_SHARE)), _THRESHOLDS[-1])
-    points = [score_at(float(t), samples, candidates) for t in _THRESHOLDS if t >= floor]
+    points = operating_points(samples, candidates, [float(t) for t in _THRESHOLDS if t >= floor])
     # Averaging with neighbours steers clear of a lucky spike.
     quality = np.pad([point.quality for point in points], 2, mode="edge")
     smoothed = np.convolve(quality, [1, 2, 3, 2, 1], "valid").round(9)

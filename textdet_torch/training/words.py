@@ -23,7 +23,7 @@ from textdet_torch.inference.word_predictor import WordPredictor
 from textdet_torch.models.words import CORE, LEFT, STRIDE, WordNetwork, WordSettings
 from textdet_torch.training.dictionary import learn_dictionary
 from textdet_torch.training.run import Run, check_vocab
-from textdet_torch.training.threshold import OperatingPoint, choose_threshold, score_at
+from textdet_torch.training.threshold import OperatingPoint, choose_threshold, operating_points
 from textdet_torch.training.word_trainer import WordTrainer
 
 log = logging.getLogger(__name__)
@@ -70,7 +70,7 @@ class WordRecipe:
         else:
             network = run.initial.network  # type: ignore[assignment]
             found = _find_words(network.to(run.device), run)
-            best = network, score_at(network.settings.threshold, run.validation, found)
+            best = network, operating_points(run.validation, found, [network.settings.threshold])[0]
             log.info("Before fine-tuning, on validation: %s", best[1])
             network = copy.deepcopy(network).requires_grad_()
         network.to(run.device).encoder.dictionary.requires_grad_(self.filters == "trained")
