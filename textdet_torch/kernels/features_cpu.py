@@ -8,7 +8,8 @@ from textdet_torch.kernels.encoder_cpu import LANES, TAPS, encode, pack_encoder
 from textdet_torch.kernels.jit import kernel
 from textdet_torch.kernels.vectors import Pointer, Value, loop
 from textdet_torch.models.encoder import PATCH
-from textdet_torch.models.linear import CELLS, LinearNetwork
+from textdet_torch.models.linear import LinearNetwork
+from textdet_torch.models.pooling import CELLS, cell_sides
 from textdet_torch.models.window_network import WINDOW
 
 
@@ -16,7 +17,7 @@ def fused_features(network: LinearNetwork, windows: Tensor, out: Tensor) -> None
     """Write ``network.features`` of (n, 32, 32) uint8 windows to (n, 9 vocab) ``out``."""
     encoder, vocab = pack_encoder(network.encoder), network.encoder.vocab
     pixels, features = windows.flatten(1).numpy(), out.view(len(out), CELLS, vocab).numpy()
-    cell_along = np.repeat(np.arange(3), network.cell_sides())
+    cell_along = np.repeat(np.arange(3), cell_sides(network.encoder.stride))
     rows, columns = np.indices((len(cell_along),) * 2).reshape(2, -1)
     cells = 3 * cell_along[rows] + cell_along[columns]
     corners = (rows * WINDOW + columns) * network.encoder.stride * LANES

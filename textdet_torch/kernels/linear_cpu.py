@@ -11,7 +11,8 @@ from textdet_torch.kernels.encoder_cpu import LANES, TAPS, encode, pack_encoder,
 from textdet_torch.kernels.jit import kernel
 from textdet_torch.kernels.vectors import FLOAT, Pointer, Value, constant, local_array, loop
 from textdet_torch.models.encoder import PATCH
-from textdet_torch.models.linear import CELLS, LinearNetwork, sum_cells
+from textdet_torch.models.linear import LinearNetwork
+from textdet_torch.models.pooling import CELLS, sum_cells
 from textdet_torch.models.window_network import WINDOW
 
 _STRIP_PIXELS = 1 << 17

@@ -8,7 +8,8 @@ from torch.nn.functional import pad
 
 from textdet_torch.learn.whitening import VARIANCE_FLOOR
 from textdet_torch.models.encoder import MID_GREY, PATCH, SHRINKAGE
-from textdet_torch.models.linear import CELLS, LinearNetwork, sum_cells
+from textdet_torch.models.linear import LinearNetwork
+from textdet_torch.models.pooling import CELLS, sum_cells
 
 _PADDED_CELLS = 16  # The narrowest matrix that tl.dot takes.
 CONSTANTS = {

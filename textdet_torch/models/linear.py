@@ -1,20 +1,14 @@
 """The thesis's detector as one fully convolutional network (thesis 5.1.1)."""
 
 import copy
-from typing import TypeVar
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import conv2d
 
 from textdet_torch.models.encoder import DictionaryEncoder
+from textdet_torch.models.pooling import CELLS, cell_sides, sum_cells
 from textdet_torch.models.window_network import WindowNetwork, WindowSettings
-
-Array = TypeVar("Array", Tensor, np.ndarray)
-
-CELLS = 9
-CELL_SIDES = (8, 9, 8)  # A window's 25 patch positions along one axis.
 
 
 class LinearNetwork(WindowNetwork):
@@ -48,43 +42,16 @@ class LinearNetwork(WindowNetwork):
         projections = conv2d(self.encoder(grey), self.cell_weights()[..., None, None])
         return sum_cells(projections.contiguous(), self.encoder.stride)[:, None] + self.svm_bias
 
-    def cell_sides(self) -> list[int]:
-        """How many encoded patches each cell has along one axis."""
-        return [-(-side // self.encoder.stride) for side in CELL_SIDES]
-
     def cell_weights(self) -> Tensor:
         """(9, vocab) weights for the cells' sums instead of their means."""
-        counts = (rows * columns for rows in self.cell_sides() for columns in self.cell_sides())
+        sides = cell_sides(self.encoder.stride)
+        counts = (rows * columns for rows in sides for columns in sides)
         cells = zip(self.svm_weight.flatten(1), counts, strict=True)
         return torch.stack([weights / count for weights, count in cells])
 
     def features(self, windows: Tensor) -> Tensor:
         """The mean code of each cell, (n, 9 vocab)."""
-        along = torch.block_diag(*(windows.new_full((1, n), 1 / n) for n in self.cell_sides()))
+        sides = cell_sides(self.encoder.stride)
+        along = torch.block_diag(*(windows.new_full((1, n), 1 / n) for n in sides))
         codes = self.encoder(windows).permute(0, 2, 3, 1).flatten(1, 2)
         return (torch.kron(along, along) @ codes).flatten(1)
-
-
-def sum_cells(projections: Array, stride: int = 1) -> Array:
-    """For every window, add each cell's channel of (..., 9, H, W) over that cell.
-
-    The result is (..., H - 24 / stride, W - 24 / stride).
-    """
-    by_column = _sum_along_rows(
-        projections[..., :3, :, :], projections[..., 3:6, :, :], projections[..., 6:, :, :], stride
-    ).swapaxes(-1, -2)
-    left, middle, right = (by_column[..., cell, :, :] for cell in range(3))
-    return _sum_along_rows(left, middle, right, stride).swapaxes(-1, -2)
-
-
-def _sum_along_rows(first: Array, middle: Array, last: Array, stride: int) -> Array:
-    # One running sum serves all three cells; the middle one's extra row is added afterwards.
-    side = CELL_SIDES[0] // stride
-    total = first[..., : -2 * side - 1, :] + middle[..., side : -side - 1, :]
-    total += last[..., 2 * side + 1 :, :]
-    shift = 1
-    while shift < side:
-        total = total[..., :-shift, :] + total[..., shift:, :]
-        shift *= 2
-    total += middle[..., 2 * side : -side, :]
-    return total
