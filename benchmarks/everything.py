@@ -1,31 +1,33 @@
 """Time every model through every interface, on inputs that nothing was tuned on.
 
-    python benchmarks/everything.py [--models DIR] [--parts python commands onnx training]
+    python benchmarks/everything.py [--only MODEL ...] [--parts python commands onnx training]
 
-Each cell is seconds and peak gigabytes of its own process. ``--models`` is a folder of
-``MODEL.safetensors`` files, such as ``detectors.py`` leaves; missing ones are trained on
-generated scenes.
+Each cell is seconds and peak gigabytes of its own process. Models other than the shipped one are
+trained on generated scenes. Trainings are kept in ``--out``, so running it again resumes.
 """
 
 import argparse
 import tempfile
 import time
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 
 import common
 import numpy as np
+import torch
 from PIL import Image, ImageDraw, ImageFont
 
 from textdet_torch import TextDetector
 from textdet_torch.data.synthetic import grounds
 from textdet_torch.data.synthetic.scenes import SceneGenerator
 from textdet_torch.models.checkpoint import PRETRAINED
-from textdet_torch.models.export import export_onnx
 from textdet_torch.models.registry import MODELS
 
 PARTS = ("python", "commands", "onnx", "training")
+SCENES = 300  # The usual training set.
 TEXTDET = ("-m", "textdet_torch")
 
 
@@ -53,97 +55,103 @@ def make_inputs(folder: Path) -> dict[str, Path]:
     return {name: folder / f"{name}.jpg" for name in images}
 
 
-def in_python(model: Path, inputs: dict[str, Path]) -> list[str]:
-    """In a new process, so that one model's memory is not counted against the next."""
+def in_new_process(function: Callable[..., list[str]], *arguments: object) -> list[str]:
+    """So that one model's memory is not counted against the next."""
     with ProcessPoolExecutor(1, get_context("spawn")) as process:
-        return process.submit(_time_detect, model, list(inputs.values())).result()
+        return process.submit(function, *arguments).result()
 
 
-def _time_detect(model: Path, paths: list[Path]) -> list[str]:
-    detector, cells = TextDetector.load(model, "cpu"), []
+def cost_of(call: Callable[[], object]) -> str:
+    Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
+    times = []
+    while sum(times) < 1.5 and len(times) < 8:
+        started = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - started)
+    return f"{min(times):.3f} s, {common.peak_gigabytes():.1f} GB"
+
+
+def time_detect(model: Path, paths: list[Path]) -> list[str]:
+    detector = TextDetector.load(model, "cpu")
     detector.detect(paths[0])
-    for path in paths:
-        Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
-        times = []
-        while sum(times) < 1.5 and len(times) < 4:
-            started = time.perf_counter()
-            detector.detect(path)
-            times.append(time.perf_counter() - started)
-        cells.append(f"{min(times):.3f} s, {common.peak_gigabytes():.1f} GB")
-    return cells
+    return [cost_of(partial(detector.detect, path)) for path in paths]
 
 
-def commands(models: dict[str, Path], image: Path) -> str:
+def time_onnx(model: Path, exported: Path) -> list[str]:
+    import onnxruntime
+
+    session = onnxruntime.InferenceSession(exported)
+    pixels = 255 * torch.rand(1, session.get_inputs()[0].shape[1], 480, 640)
+    in_onnx = cost_of(lambda: session.run(None, {"pixels": pixels.numpy()}))
+    return [in_onnx, cost_of(partial(TextDetector.load(model, "cpu").checkpoint.network, pixels))]
+
+
+def python(models: dict[str, Path], inputs: dict[str, Path]) -> str:
+    paths = list(inputs.values())
+    rows = [[name, *in_new_process(time_detect, model, paths)] for name, model in models.items()]
+    return common.table(["detect()", *inputs], rows)
+
+
+def commands(models: dict[str, Path], inputs: dict[str, Path]) -> str:
     def best(*arguments: object) -> common.Cost:
-        return min(common.run_python(*arguments) for _ in range(2))
+        return min(common.run_python(*arguments) for _ in range(3))
 
-    scenes = ("data=synthetic", "data.train_images=2", "data.test_images=10", "device=cpu")
+    scenes = ("data=synthetic", "data.test_images=10", "device=cpu")
     rows = [
-        ["import torch", best("-c", "import torch"), ""],
-        ["--help", best(*TEXTDET, "--help"), ""],
+        ["import torch", best("-c", "import torch"), "", ""],
+        ["--help", best(*TEXTDET, "--help"), "", ""],
     ]
     for name, model in models.items():
-        detect = best(*TEXTDET, "detect", image, "--model", model, "--device", "cpu")
-        rows.append(
-            [name, detect, common.run_python(*TEXTDET, "evaluate", f"checkpoint={model}", *scenes)]
-        )
-    return common.table(["Whole command", "detect, one VGA image", "evaluate, 10 scenes"], rows)
+        detect = (*TEXTDET, "detect", "--model", model, "--device", "cpu")
+        evaluate = common.run_python(*TEXTDET, "evaluate", f"checkpoint={model}", *scenes)
+        every_input = common.run_python(*detect, *inputs.values())
+        rows.append([name, best(*detect, inputs["VGA"]), every_input, evaluate])
+    header = ["Whole command", "detect, VGA", "detect, all inputs", "evaluate, 10 scenes"]
+    return common.table(header, rows)
 
 
-def onnx(models: dict[str, Path], folder: Path) -> str:
-    import onnxruntime
-    import torch
-
+def onnx(models: dict[str, Path], exported: Path) -> str:
     rows = []
     for name in [name for name in ("words", "linear", "sift", "two_layer") if name in models]:
-        export_onnx(models[name], folder / "model.onnx")
-        session = onnxruntime.InferenceSession(folder / "model.onnx")
-        network = TextDetector.load(models[name], "cpu").checkpoint.network
-        pixels = 255 * torch.rand(1, 3 if name == "words" else 1, 480, 640)
-        forms = (
-            lambda s=session, x=pixels: s.run(None, {"pixels": x.numpy()}),
-            lambda n=network, x=pixels: n(x),
-        )
-        rows.append([name, *(f"{common.seconds(form, 2):.3f} s" for form in forms)])
-    return common.table(["The network alone, 640x480", "ONNX Runtime", "Plain PyTorch"], rows)
+        export = common.run_python(*TEXTDET, "export", "--model", models[name], "--out", exported)
+        rows.append([name, export, *in_new_process(time_onnx, models[name], exported)])
+    return common.table(["The network, 640x480", "export", "ONNX Runtime", "Plain PyTorch"], rows)
 
 
-def training() -> str:
-    rows = []
-    for overrides in (["model=linear"], ["model=words", "model.steps=200"]):
-        sizes = (f"data.train_images={count}" for count in (300, 3000))
-        costs = (
-            common.run_python(*TEXTDET, "train", "device=cpu", *overrides, size) for size in sizes
-        )
-        rows.append([" ".join(overrides), *costs])
-    return common.table(["textdet train", "300 scenes", "3000 scenes"], rows)
+def train(name: str, scenes: int, folder: Path) -> tuple[Path, str]:
+    """The model and what it cost, which an earlier run may have left in ``folder``."""
+    model, record = (folder / f"{name}-{scenes}{suffix}" for suffix in (".safetensors", ".txt"))
+    if not record.exists():
+        overrides = [f"model={name}", f"data.train_images={scenes}", f"checkpoint={model}"]
+        overrides += ["model.steps=200"] * (name == "words")
+        record.write_text(str(common.run_python(*TEXTDET, "train", "device=cpu", *overrides)))
+    return model, record.read_text()
+
+
+def training(names: list[str], folder: Path) -> str:
+    sizes = (SCENES, 10 * SCENES)
+    rows = [[name, *(train(name, scenes, folder)[1] for scenes in sizes)] for name in names]
+    return common.table(["textdet train", *(f"{scenes} scenes" for scenes in sizes)], rows)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--models", type=Path, default=Path("outputs/everything"), metavar="DIR")
+    parser.add_argument("--out", type=Path, default=Path("outputs/everything"), metavar="DIR")
     parser.add_argument("--only", nargs="+", choices=MODELS, default=list(MODELS))
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     arguments = parser.parse_args()
-    models = {name: arguments.models.resolve() / f"{name}.safetensors" for name in arguments.only}
-    models |= {"words": PRETRAINED} if "words" in models else {}
-    for name, path in models.items():
-        if not path.exists():
-            print(
-                "Training",
-                name,
-                common.run_python(*TEXTDET, "train", f"model={name}", f"checkpoint={path}"),
-            )
+    folder = arguments.out.resolve()
+    models = {
+        name: PRETRAINED if name == "words" else train(name, SCENES, folder)[0]
+        for name in arguments.only
+    }
     with tempfile.TemporaryDirectory() as scratch:
         inputs = make_inputs(Path(scratch))
         parts = {
-            "python": lambda: common.table(
-                ["detect()", *inputs],
-                [[name, *in_python(path, inputs)] for name, path in models.items()],
-            ),
-            "commands": lambda: commands(models, inputs["VGA"]),
-            "onnx": lambda: onnx(models, Path(scratch)),
-            "training": training,
+            "python": partial(python, models, inputs),
+            "commands": partial(commands, models, inputs),
+            "onnx": partial(onnx, models, Path(scratch, "model.onnx")),
+            "training": partial(training, arguments.only, folder),
         }
         for part in [part for part in PARTS if part in arguments.parts]:
             print(parts[part](), flush=True)

@@ -6,9 +6,9 @@ import pytest
 import torch
 
 from textdet_torch import TextDetector
-from textdet_torch.baselines import sift
+from textdet_torch.baselines import regions, sift
 from textdet_torch.baselines.classifiers import BoostedTrees, PcaRbfSvm
-from textdet_torch.baselines.edge_gabor import edge_evidence
+from textdet_torch.baselines.edge_gabor import EdgeGabor, edge_evidence
 from textdet_torch.baselines.grouping import line_scores, link_letters, words_of
 from textdet_torch.baselines.mser_linking import regularised_variation
 from textdet_torch.baselines.two_layer import TwoLayerNetwork
@@ -18,6 +18,15 @@ from textdet_torch.inference.window_features import describe_windows, score_wind
 from textdet_torch.models.checkpoint import Checkpoint
 from textdet_torch.models.registry import part_of
 from textdet_torch.models.window_network import WindowSettings
+
+
+def test_many_images_bring_no_more_region_examples(scenes, monkeypatch):
+    network = EdgeGabor(WindowSettings())
+    few = regions.labelled_descriptions(network, scenes.train[:2], 150, 0)[1]
+    monkeypatch.setattr(regions, "_FULLY_USED_IMAGES", 2)
+    many = regions.labelled_descriptions(network, scenes.train[:2] * 5, 150, 0)[1]
+    assert len(many) == pytest.approx(len(few), rel=0.3)
+    assert many.mean() == pytest.approx(few.mean(), abs=0.15)
 
 
 def test_sift_matches_opencvs_descriptor(scenes, rng):

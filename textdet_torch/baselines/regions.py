@@ -26,6 +26,7 @@ from textdet_torch.training.threshold import calibrate
 Description = TypeVar("Description")
 
 _WORKING_PIXELS = 800_000
+_FULLY_USED_IMAGES = 400
 
 
 class RegionDetector(nn.Module, ABC, Generic[Description]):
@@ -108,11 +109,15 @@ def labelled_descriptions(
     network: RegionDetector[Description], samples: Sequence[Sample], most_background: int, seed: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Descriptions of the letters and of some other regions, and which are letters."""
+    # Past a point, more images bring more variety but not more examples, nor more memory.
+    share = _FULLY_USED_IMAGES / len(samples)
     rng, parts, flags = np.random.default_rng(seed), [], []
     for sample, factor, regions, descriptions in proposals(network, samples):
         labels = label_regions(regions / factor, sample)
         others = rng.permutation(np.flatnonzero(labels == BACKGROUND))[:most_background]
         chosen = np.r_[np.flatnonzero(labels == TEXT), others]
+        if share < 1:
+            chosen = chosen[rng.random(len(chosen)) < share]
         parts.append(np.asarray(descriptions)[chosen])
         flags.append(labels[chosen] == TEXT)
     is_letter = np.concatenate(flags)

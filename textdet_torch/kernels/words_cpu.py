@@ -61,6 +61,7 @@ class FusedWordNetwork:
         size = _room(self._codes) * (height + 2 * ALIGNMENT) * (width + 2 * ALIGNMENT)
         arrays = (self._weights, self._terms, np.empty(size, np.int16), out)
         if _forward(rgb, height, width, rgb.strides[0], *arrays, layers=self._layers) > _LARGEST:
+            # An activation was cut off, so floats take over.
             return self._plain(image.permute(2, 0, 1)[None].float())[0].permute(1, 2, 0)
         return torch.from_numpy(out)
 
@@ -114,10 +115,9 @@ class _Pass:
                 upper, lower = (rgb.at(2 * y + row, 2 * x).load(3 * ALIGNMENT) for row in (0, 1))
                 both = upper.to(FLOAT) + lower.to(FLOAT)
                 blue, red = (pair_sums(both[c::3] - _grey(both)) for c in (2, 0))
-                a, b, c, d = tones_of(mean, inverse_sigma, blue, red)
-                tones.at(y, x).store(
-                    (a.interleave(c).interleave(b.interleave(d)) * _UNIT).to(INT16)
-                )
+                light, contrast, blue, red = tones_of(mean, inverse_sigma, blue, red)
+                by_pixel = light.interleave(blue).interleave(contrast.interleave(red))
+                tones.at(y, x).store((by_pixel * _UNIT).to(INT16))
         peak = Variable(constant(0, FLOAT, BLOCK))
         for y, x, channel, responses, offsets in convolve(grey, layer, self._weights, self._terms):
             whitened = responses * inverse_sigmas.at(y, x).view(FLOAT).load() + offsets
