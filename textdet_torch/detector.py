@@ -57,8 +57,8 @@ class TextDetector:
     ) -> "TextDetector":
         """Load a model file, or by default the shipped word model.
 
-        For the linear model, ``backend`` picks the ``"plain"`` module or the ``"fused"`` kernel,
-        and ``stride=2`` trades a little accuracy for speed.
+        ``backend`` picks the ``"plain"`` PyTorch module or the ``"fused"`` kernel. For the linear
+        model, ``stride=2`` trades a little accuracy for speed.
         """
         return cls(Checkpoint.load(path), device, backend, stride)
 

@@ -60,7 +60,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--scales", choices=("mser", "fixed"), default="mser", help="fixed scans everything")
     add("--stride", type=int, choices=(1, 2), default=1, help="2 speeds up the linear model")
     add(
-        "--backend", choices=("auto", "plain", "fused"), default="auto", help="for the linear model"
+        "--backend", choices=("auto", "plain", "fused"), default="auto", help="plain is PyTorch"
     )
     add("--device", default="auto", metavar="auto|cpu|cuda")
     add("--workers", type=int, help="threads that decode and detect (default: one a core)")
