@@ -99,7 +99,7 @@ def pipeline_rate(device: str, images: list[np.ndarray], count: int) -> Row:
 def measure(device: str, quick: bool) -> Iterator[Row]:
     few = datasets.synthetic(8 if quick else 24, 2 if quick else 12, seed=0)
     images = [cv2.resize(s.read(), (640 - 37 * n, 480 - 11 * n)) for n, s in enumerate(few.test)]
-    yield agreement(Checkpoint.load("pretrained"), device, "auto", images)
+    yield agreement(Checkpoint.load("pretrained"), device, "plain", images)
     for model in ("linear",) if quick else [model for model in MODELS if model != "words"]:
         yield agreement(train(model, few, device), device, "plain", images)
     linear = train("linear", few, device, vocab=16 if quick else 200)

@@ -47,6 +47,8 @@ def test_vector_arithmetic_equals_numpys(rng):
         return total.value.reduce(lambda a, b: a + b)
 
     x, out = rng.uniform(0.1, 9, 64).astype(np.float32), np.zeros(64, np.int16)
+    assert work(x, 0, out, lanes=4) == 0
+    assert not out.any()
     for lanes in (4, 32):
         total = np.sqrt(abs(2 - x)) / 3 + np.log(1 / x).clip(-1)
         assert work(x, len(x), out, lanes=lanes) == pytest.approx(total.sum(), rel=1e-5)

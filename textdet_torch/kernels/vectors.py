@@ -186,12 +186,14 @@ class Variable:
 
 
 def loop(stop: Index, step: int = 1) -> Iterator[Value]:
-    """Like ``range(0, stop, step)`` when the kernel runs, for ``stop`` of 1 or more."""
+    """Like ``range(0, stop, step)`` when the kernel runs."""
     emit, counter = builder.get(), Variable(index(0))
-    body, after = emit.append_basic_block(), emit.append_basic_block()
-    emit.branch(body)
+    check, body, after = (emit.append_basic_block() for _ in range(3))
+    emit.branch(check)
+    emit.position_at_end(check)
+    emit.cbranch(emit.icmp_signed("<", counter.value.node, index(stop).node), body, after)
     emit.position_at_end(body)
     yield counter.value
     counter.value += step
-    emit.cbranch(emit.icmp_signed("<", counter.value.node, index(stop).node), body, after)
+    emit.branch(check)
     emit.position_at_end(after)
