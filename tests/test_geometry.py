@@ -8,7 +8,13 @@ from scipy.sparse.csgraph import connected_components
 
 from textdet_torch import boxes
 from textdet_torch.inference.candidates import Candidates, suppress
-from textdet_torch.pyramid import halve_with_opencv, halve_with_torch
+from textdet_torch.pyramid import (
+    Pyramid,
+    double_with_opencv,
+    double_with_torch,
+    halve_with_opencv,
+    halve_with_torch,
+)
 from textdet_torch.reading_order import reading_order
 
 
@@ -58,6 +64,25 @@ def test_covering_boxes_cover_and_do_not_overlap(rng):
 def test_both_devices_halve_alike(rng, shape):
     image = torch.tensor(rng.integers(256, size=shape, dtype=np.uint8))
     assert torch.equal(halve_with_opencv(image), halve_with_torch(image))
+
+
+@pytest.mark.parametrize("shape", [(8, 8, 3), (24, 136, 3)])
+def test_both_devices_double_alike(rng, shape):
+    image = torch.tensor(rng.integers(256, size=shape, dtype=np.uint8))[:, 1:]
+    assert torch.equal(double_with_opencv(image), double_with_torch(image))
+
+
+def test_a_cut_equals_a_slice_of_the_padded_image(rng):
+    image = rng.integers(256, size=(20, 30, 3), dtype=np.uint8)
+    padded = np.full((100, 110, 3), [1, 2, 3], np.uint8)
+    padded[40:60, 40:70] = image
+    for x, y, width, height in np.hstack(
+        [rng.integers(-25, 35, (50, 2)), rng.integers(1, 25, (50, 2))]
+    ):
+        cut = Pyramid(torch.tensor(image)).cut(
+            0, x, y, x + width, y + height, torch.tensor(padded[0, 0])
+        )
+        np.testing.assert_array_equal(cut, padded[40 + y :, 40 + x :][:height, :width])
 
 
 @pytest.mark.parametrize("degrees", [0, 15, -20])

@@ -1,9 +1,8 @@
-"""Choosing a device, moving arrays to and from it, keeping it busy, and surviving a full one."""
+"""Choosing a device, moving arrays to and from it, and surviving a full one."""
 
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import TypeVar
 
@@ -50,6 +49,14 @@ def download(tensors: Sequence[Tensor]) -> list[np.ndarray]:
     return [copy.numpy() for copy in copies]
 
 
+def copy_into(target: Tensor, source: Tensor) -> None:
+    """Copy without waking PyTorch's threads, which would then spin on cores that kernels need."""
+    if target.is_cpu:
+        target.numpy()[:] = source.numpy()
+    else:
+        target.copy_(source)
+
+
 @contextmanager
 def full_precision(device: torch.device) -> Iterator[None]:
     """Keep cuDNN from rounding float32 to TF32, which would make a GPU disagree with a CPU."""
@@ -59,16 +66,6 @@ def full_precision(device: torch.device) -> Iterator[None]:
     # The flag is process-wide, so threads take turns to queue their work.
     with _PRECISION_LOCK, torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
         yield
-
-
-def map_on_cores(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
-    """``map``, on as many threads as PyTorch may use here. ``function`` must release the GIL."""
-    threads = min(torch.get_num_threads(), len(items))
-    if threads <= 1:
-        return list(map(function, items))
-    # A pool that outlived the call would hang in a forked process.
-    with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(function, items))
 
 
 def in_halves_if_full(run: Callable[[Sequence[T]], list[R]], batch: Sequence[T]) -> list[R]:

@@ -59,9 +59,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--threshold", type=float, help="the least score, 0 to 1 (default: the model's own)")
     add("--scales", choices=("mser", "fixed"), default="mser", help="fixed scans everything")
     add("--stride", type=int, choices=(1, 2), default=1, help="2 speeds up the linear model")
-    add(
-        "--backend", choices=("auto", "plain", "fused"), default="auto", help="plain is PyTorch"
-    )
+    add("--backend", choices=("auto", "plain", "fused"), default="auto", help="plain is PyTorch")
     add("--device", default="auto", metavar="auto|cpu|cuda")
     add("--workers", type=int, help="threads that decode and detect (default: one a core)")
     add("--ray", nargs="?", const="", metavar="ADDRESS", help="run on Ray, by default a local one")

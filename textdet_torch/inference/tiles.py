@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-from textdet_torch.devices import map_on_cores
-
-_THREADED_PIXELS = 60_000  # With less to share, starting threads costs more than it saves.
+from textdet_torch.cores import map_on_cores
+from textdet_torch.devices import copy_into
 
 
 @dataclass(frozen=True)
@@ -87,7 +86,7 @@ class Tiling:
         if index not in self._outputs:
             self._outputs[index] = kept.new_empty((*shape, kept.shape[2]))
         place = rows.kept(rows.start, stride), columns.kept(columns.start, stride)
-        self._outputs[index][place] = kept
+        copy_into(self._outputs[index][place], kept)
 
     def outputs(self) -> list[Tensor]:
         """One for each image, once every tile has been pasted."""
@@ -110,9 +109,7 @@ def run_on_tiles(
     """Each image's output, from a one-thread ``network`` of (H, W, C) tiles of any size."""
     tiling = Tiling(images, layout)
     tiles = sorted(tiling.tiles, key=lambda tile: -tile.area)
-    pixels = list(map(tiling.pixels, tiles))
-    threaded = sum(tile.area for tile in tiles[1:]) > _THREADED_PIXELS
-    results = map_on_cores(network, pixels) if threaded else list(map(network, pixels))
+    results = map_on_cores(network, list(map(tiling.pixels, tiles)))
     for tile, result in zip(tiles, results, strict=True):
         tiling.paste(tile, result)
     return tiling.outputs()

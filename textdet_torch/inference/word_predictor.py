@@ -5,8 +5,6 @@ from functools import partial
 
 import numpy as np
 import torch
-from torch import Tensor
-from torch.nn.functional import interpolate
 
 from textdet_torch.devices import download, upload
 from textdet_torch.errors import require
@@ -52,7 +50,7 @@ class WordPredictor:
         surveys = [survey(*size, every_level=scales == "fixed") for size in sizes]
         wanted = [(number, view) for number, views in enumerate(surveys) for view in views]
         while wanted:
-            pieces = [_cut(pyramids[number], view, fills[number]) for number, view in wanted]
+            pieces = [pyramids[number].cut(*view, fills[number]) for number, view in wanted]
             outputs = download(self._run(pieces))
             finest: list[dict[View, np.ndarray]] = [{} for _ in images]
             for (number, view), output in zip(wanted, outputs, strict=True):
@@ -64,19 +62,3 @@ class WordPredictor:
             BoxFindings(suppress(decode_words(list(found), list(found.values()), size)), size[::-1])
             for found, size in zip(seen, sizes, strict=True)
         ]
-
-
-def _cut(pyramid: Pyramid, view: View, fill: Tensor) -> Tensor:
-    """The pixels of ``view``, with ``fill`` where it reaches past the image."""
-    if view.level < 0:
-        half = _cut(pyramid, View(0, *(corner // 2 for corner in view[1:])), fill)
-        enlarged = interpolate(half[None].permute(0, 3, 1, 2).float(), None, 2, "bilinear")
-        return enlarged[0].permute(1, 2, 0).round_().byte()
-    x, y = max(0, view.x0), max(0, view.y0)
-    inside = pyramid[view.level][y : max(y, view.y1), x : max(x, view.x1)]
-    shape = (view.y1 - view.y0, view.x1 - view.x0, 3)
-    if inside.shape == shape:
-        return inside
-    piece = fill.repeat(shape[1]).expand(shape[0], -1).contiguous().view(shape)
-    piece[y - view.y0 :, x - view.x0 :][: inside.shape[0], : inside.shape[1]] = inside
-    return piece

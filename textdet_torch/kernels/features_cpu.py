@@ -3,7 +3,7 @@
 import numpy as np
 from torch import Tensor
 
-from textdet_torch.devices import map_on_cores
+from textdet_torch.cores import map_on_cores
 from textdet_torch.kernels.encoder_cpu import LANES, TAPS, encode, pack_encoder
 from textdet_torch.kernels.jit import kernel
 from textdet_torch.kernels.vectors import Pointer, Value, loop

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from textdet_torch.devices import map_on_cores
+from textdet_torch.cores import map_on_cores
 from textdet_torch.kernels.encoder_cpu import LANES, TAPS, encode, pack_encoder, padded_to_groups
 from textdet_torch.kernels.jit import kernel
 from textdet_torch.kernels.vectors import FLOAT, Pointer, Value, constant, local_array, loop

@@ -75,7 +75,7 @@ def _aligned(parts: tuple[np.ndarray, ...]) -> np.ndarray:
 
 def _room(codes: int) -> int:
     """Scratch integers for each input pixel."""
-    return codes // 4 + 20
+    return codes // 4 + 6
 
 
 class _Pass:
@@ -85,17 +85,17 @@ class _Pass:
         self, rgb: Plane, weights: Pointer, terms: Pointer, free: Pointer, layers: dict[str, Layer]
     ) -> None:
         self._rgb, self._weights, self._terms, self._layers = rgb, weights, terms, layers
-        self._free, self._room = free, float(_room(layers["encoder"].outputs))
+        self.free, self.room = free, float(_room(layers["encoder"].outputs))
         self.peaks = local_array(FLOAT, BLOCK)
 
     def plane(self, stride: int, channels: int, border: int = 1) -> Plane:
         """A new plane whose border is zero."""
-        self._room -= channels / stride**2
-        assert self._room >= 0 and border * stride <= ALIGNMENT
+        self.room -= channels / stride**2
+        assert self.room >= 0 and border * stride <= ALIGNMENT
         height, width = self._rgb.height // stride, self._rgb.width // stride
         pitch = (width + 2 * border) * channels
-        plane = Plane(self._free + border * (pitch + channels), height, width, channels, pitch)
-        self._free += (height + 2 * border) * pitch
+        plane = Plane(self.free + border * (pitch + channels), height, width, channels, pitch)
+        self.free += (height + 2 * border) * pitch
         clear_border(plane, border)
         return plane
 
@@ -194,12 +194,14 @@ def _forward(
     """See ``WordNetwork.forward``. Returns the largest activation; past 16 bits it was cut off."""
     named = dict(layers)
     steps = _Pass(Plane(rgb, height, width, 3, pitch), weights, terms, scratch, named)
-    codes, tones = steps.encode()
     shapes = named["shape.conv"].outputs
     joined = steps.plane(4, shapes + named["tone.conv"].outputs)
+    before_encoding = steps.free, steps.room
+    codes, tones = steps.encode()
     # Tones fill half a block. Its other half, of zeros, spills where the shapes then go.
     steps.run("tone", tones, 4, joined._replace(origin=joined.origin + shapes))
     steps.run("shape", codes, 4, joined)
+    steps.free, steps.room = before_encoding  # The head takes over the encoder's scratch.
     at4 = steps.run("down4", joined, 4)
     at8 = steps.run("down8", at4, 8)
     _add_enlarged(steps.run("down16", at8, 16), at8, steps.peaks)

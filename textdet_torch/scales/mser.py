@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from textdet_torch.boxes import areas, overlapping_pairs
-from textdet_torch.devices import map_on_cores
+from textdet_torch.cores import map_on_cores
 from textdet_torch.models.window_network import WindowSettings
 from textdet_torch.pyramid import Pyramid
 
