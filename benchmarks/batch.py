@@ -20,7 +20,7 @@ import torch
 from PIL import Image
 
 from textdet_torch import TextDetector
-from textdet_torch.images import SUFFIXES
+from textdet_torch.sources.images import SUFFIXES
 
 
 @cache

@@ -15,11 +15,11 @@ import torch
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT))  # So that they run from a checkout that is not installed.
 
-from textdet_torch.allocator import keep_freed_memory  # noqa: E402
 from textdet_torch.data.datasets import Dataset  # noqa: E402
 from textdet_torch.data.sample import split_by_image, without  # noqa: E402
 from textdet_torch.models.checkpoint import Checkpoint  # noqa: E402
-from textdet_torch.training.run import Run  # noqa: E402
+from textdet_torch.models.run import Run  # noqa: E402
+from textdet_torch.runtime.allocator import keep_freed_memory  # noqa: E402
 
 
 def seconds(function: Callable[[], object], repeats: int = 5) -> float:

@@ -20,11 +20,11 @@ from PIL import Image
 
 from textdet_torch import TextDetector, TextDetError
 from textdet_torch.data import datasets
-from textdet_torch.devices import choose_device, full_precision
-from textdet_torch.inference.predictor import Options
-from textdet_torch.inference.window_scorers import make_scorer
 from textdet_torch.models.checkpoint import Checkpoint
 from textdet_torch.models.registry import MODELS, part_of
+from textdet_torch.models.windows.scorers import make_scorer
+from textdet_torch.runtime.devices import choose_device, full_precision
+from textdet_torch.runtime.predictor import Options
 
 Row = tuple[str, str, str]
 DIFFERS = "DIFFERS"

@@ -17,11 +17,11 @@ from torch.nn.functional import avg_pool2d, conv2d
 from textdet_torch import TextDetector
 from textdet_torch.data import datasets
 from textdet_torch.evaluation.scoring import evaluate_detector, window_accuracy
-from textdet_torch.images import to_grey
 from textdet_torch.models.checkpoint import Checkpoint
-from textdet_torch.models.linear import LinearNetwork
-from textdet_torch.models.window_network import WindowSettings
-from textdet_torch.scales.fixed import FIXED_SCALES
+from textdet_torch.models.windows.fixed_scales import FIXED_SCALES
+from textdet_torch.models.windows.linear import LinearNetwork
+from textdet_torch.models.windows.network import WindowSettings
+from textdet_torch.sources.images import to_grey
 
 SCORE_ONE = """
 import sys

@@ -10,7 +10,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from textdet_torch.boxes import to_polygons
+from textdet_torch.geometry.boxes import to_polygons
 
 Peer = Callable[[Path], np.ndarray]
 

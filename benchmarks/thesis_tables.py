@@ -23,9 +23,9 @@ from tqdm import tqdm
 from textdet_torch import TextDetector
 from textdet_torch.data import datasets
 from textdet_torch.evaluation.figures import plot_pixel_curves
+from textdet_torch.evaluation.pixels import pixel_curve, score_histograms
 from textdet_torch.evaluation.scoring import window_accuracy
 from textdet_torch.files import atomic_path
-from textdet_torch.metrics.pixels import pixel_curve, score_histograms
 
 FEATURES = ("sift", "32", "64", "200", "500", "1000")
 VERSIONS = ("literal", "default")

@@ -14,12 +14,13 @@ import numpy as np
 import peers
 from PIL import Image
 
-from textdet_torch import TextDetector, boxes
+from textdet_torch import TextDetector
 from textdet_torch.data import datasets
 from textdet_torch.data.sample import Sample
 from textdet_torch.data.synthetic.typeface import find_fonts, set_text
-from textdet_torch.metrics.box_protocols import PROTOCOLS, BoxScore, pool
-from textdet_torch.metrics.word_scores import match_words
+from textdet_torch.evaluation.protocols import PROTOCOLS, BoxScore, pool
+from textdet_torch.evaluation.word_scores import match_words
+from textdet_torch.geometry import boxes
 
 
 def score(protocol: str, samples: Sequence[Sample], found: Sequence[np.ndarray]) -> BoxScore:

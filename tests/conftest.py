@@ -11,8 +11,8 @@ from textdet_torch.cli.main import main
 from textdet_torch.data import datasets
 from textdet_torch.data.sample import split_by_image
 from textdet_torch.models.checkpoint import Checkpoint
-from textdet_torch.training.run import Run
-from textdet_torch.training.windows import WindowRecipe
+from textdet_torch.models.run import Run
+from textdet_torch.models.windows.recipe import WindowRecipe
 
 
 @pytest.fixture(scope="session")

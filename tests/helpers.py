@@ -8,10 +8,10 @@ import pytest
 import torch
 from PIL import Image, ImageDraw, ImageFont
 
-from textdet_torch.learn.whitening import fit_zca, normalise_contrast
-from textdet_torch.metrics.box_protocols import match_iou, pool
-from textdet_torch.models.linear import LinearNetwork
-from textdet_torch.models.window_network import WindowSettings
+from textdet_torch.dictionary.whitening import fit_zca, normalise_contrast
+from textdet_torch.evaluation.protocols import match_iou, pool
+from textdet_torch.models.windows.linear import LinearNetwork
+from textdet_torch.models.windows.network import WindowSettings
 
 ROOT = Path(__file__).resolve().parents[1]
 FONT = Path(matplotlib.get_data_path()) / "fonts/ttf/DejaVuSans.ttf"

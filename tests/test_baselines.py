@@ -6,18 +6,19 @@ import pytest
 import torch
 
 from textdet_torch import TextDetector
-from textdet_torch.baselines import regions, sift
-from textdet_torch.baselines.classifiers import BoostedTrees, PcaRbfSvm
-from textdet_torch.baselines.edge_gabor import EdgeGabor, edge_evidence
-from textdet_torch.baselines.grouping import line_scores, link_letters, words_of
-from textdet_torch.baselines.mser_linking import regularised_variation
-from textdet_torch.baselines.two_layer import TwoLayerNetwork
-from textdet_torch.boxes import to_boxes
 from textdet_torch.evaluation.scoring import evaluate_detector
-from textdet_torch.inference.window_features import describe_windows, score_windows
+from textdet_torch.geometry.boxes import to_boxes
 from textdet_torch.models.checkpoint import Checkpoint
+from textdet_torch.models.regions import detector as regions
+from textdet_torch.models.regions.classifiers import BoostedTrees, PcaRbfSvm
+from textdet_torch.models.regions.edge_gabor import EdgeGabor, edge_evidence
+from textdet_torch.models.regions.grouping import line_scores, link_letters, words_of
+from textdet_torch.models.regions.mser_linking import regularised_variation
 from textdet_torch.models.registry import part_of
-from textdet_torch.models.window_network import WindowSettings
+from textdet_torch.models.windows import sift
+from textdet_torch.models.windows.features import describe_windows, score_windows
+from textdet_torch.models.windows.network import WindowSettings
+from textdet_torch.models.windows.two_layer import TwoLayerNetwork
 
 
 def test_many_images_bring_no_more_region_examples(scenes, monkeypatch):

@@ -11,8 +11,8 @@ from textdet_torch import TextDetError
 from textdet_torch.models import checkpoint
 from textdet_torch.models.checkpoint import Checkpoint
 from textdet_torch.models.registry import part_of
-from textdet_torch.models.window_network import WindowSettings
-from textdet_torch.models.words import WordSettings
+from textdet_torch.models.windows.network import WindowSettings
+from textdet_torch.models.words.network import WordSettings
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import threading
 import pytest
 import torch
 
-from textdet_torch.cores import map_on_cores
+from textdet_torch.runtime.cores import map_on_cores
 
 
 @pytest.fixture(autouse=True)

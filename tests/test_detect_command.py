@@ -13,8 +13,8 @@ import pytest
 from helpers import COMMAND, ENVIRONMENT, ROOT
 from PIL import Image
 
-from textdet_torch.boxes import to_boxes
 from textdet_torch.data.folder import folder
+from textdet_torch.geometry.boxes import to_boxes
 
 NAMES = ["photos/a/same.png", "photos/b/same.png", "photos/blank.JPG", "photos/é 文, x=1 [2].png"]
 

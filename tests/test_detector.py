@@ -9,15 +9,16 @@ import torch
 from helpers import ENVIRONMENT, assert_same_words, iou_score, write_words
 from PIL import Image
 
-from textdet_torch import Failure, TextDetector, TextDetError, boxes
+from textdet_torch import Failure, TextDetector, TextDetError
 from textdet_torch.data.synthetic import grounds
-from textdet_torch.devices import full_precision
-from textdet_torch.inference import pipeline
-from textdet_torch.inference.predictor import Options
-from textdet_torch.inference.sheets import run_on_sheets
-from textdet_torch.inference.tiles import Layout
+from textdet_torch.geometry import boxes
 from textdet_torch.models.checkpoint import PRETRAINED
 from textdet_torch.models.registry import part_of
+from textdet_torch.runtime import workers as pipeline
+from textdet_torch.runtime.devices import full_precision
+from textdet_torch.runtime.predictor import Options
+from textdet_torch.runtime.sheets import run_on_sheets
+from textdet_torch.runtime.tiles import Layout
 
 PROSE = "Some people walk along the river every morning before they start their work"
 

@@ -7,7 +7,7 @@ from helpers import ROOT
 
 from textdet_torch.models.checkpoint import Checkpoint
 from textdet_torch.models.registry import part_of
-from textdet_torch.models.window_network import WindowSettings
+from textdet_torch.models.windows.network import WindowSettings
 
 onnxruntime = pytest.importorskip("onnxruntime")
 

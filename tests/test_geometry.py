@@ -6,16 +6,16 @@ import torch
 from scipy.sparse import coo_matrix
 from scipy.sparse.csgraph import connected_components
 
-from textdet_torch import boxes
-from textdet_torch.inference.candidates import Candidates, suppress
-from textdet_torch.pyramid import (
+from textdet_torch.geometry import boxes
+from textdet_torch.geometry.candidates import Candidates, suppress
+from textdet_torch.layout.reading_order import reading_order
+from textdet_torch.runtime.pyramid import (
     Pyramid,
     double_with_opencv,
     double_with_torch,
     halve_with_opencv,
     halve_with_torch,
 )
-from textdet_torch.reading_order import reading_order
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -9,7 +9,7 @@ from helpers import assert_same_words, iou_score
 from PIL import Image, ImageOps
 
 from textdet_torch import ImageError
-from textdet_torch.images import read_image
+from textdet_torch.sources.images import read_image
 
 # What a camera stores, so that each orientation shows upright.
 STORED = {2: 0, 3: 3, 4: 1, 5: 5, 6: 2, 7: 6, 8: 4}

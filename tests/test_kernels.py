@@ -9,14 +9,15 @@ import torch
 from helpers import ENVIRONMENT, ROOT, assert_same_words, iou_score, random_linear
 
 from textdet_torch import TextDetector, TextDetError
-from textdet_torch.inference.sheets import run_on_sheets
-from textdet_torch.inference.tiles import Layout, run_on_tiles
-from textdet_torch.kernels import jit, words_cpu
-from textdet_torch.kernels.pairs import pair_products, quantise
-from textdet_torch.kernels.vectors import FLOAT, INT16, Variable, constant, loop
-from textdet_torch.kernels.words_cpu import FusedWordNetwork
+from textdet_torch.compiler import fused as words_cpu
+from textdet_torch.compiler import jit
+from textdet_torch.compiler.fused import FusedWordNetwork
+from textdet_torch.compiler.pairs import pair_products, quantise
+from textdet_torch.compiler.vectors import FLOAT, INT16, Variable, constant, loop
 from textdet_torch.models.checkpoint import Checkpoint
-from textdet_torch.models.words import WordNetwork, WordSettings
+from textdet_torch.models.words.network import WordNetwork, WordSettings
+from textdet_torch.runtime.sheets import run_on_sheets
+from textdet_torch.runtime.tiles import Layout, run_on_tiles
 
 
 def plain(network, image):
@@ -166,7 +167,7 @@ def test_a_detector_can_be_sent_to_another_process(detector, sign):
 
 OLDER_PROCESSOR = """
 import sys, pytest
-from textdet_torch.kernels import jit
+from textdet_torch.compiler import jit
 jit.PROCESSOR, kept = sys.argv[1], sys.argv[2].split()
 jit.FEATURES = type(jit.FEATURES)(dict.fromkeys(kept, True))
 sys.exit(pytest.main(["-q", "-p", "no:cacheprovider", "-k", "fused", *sys.argv[3:]]))

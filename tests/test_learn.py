@@ -5,11 +5,11 @@ from scipy.linalg import fractional_matrix_power
 from sklearn.cluster import KMeans
 from sklearn.svm import LinearSVC
 
-from textdet_torch.learn.gap_statistic import choose_clusters
-from textdet_torch.learn.lloyd import lloyd
-from textdet_torch.learn.spherical_kmeans import spherical_kmeans, update_words
-from textdet_torch.learn.svm import LinearSvm
-from textdet_torch.learn.whitening import fit_zca, normalise_contrast
+from textdet_torch.dictionary.spherical_kmeans import spherical_kmeans, update_words
+from textdet_torch.dictionary.whitening import fit_zca, normalise_contrast
+from textdet_torch.models.windows.gap_statistic import choose_clusters
+from textdet_torch.models.windows.lloyd import lloyd
+from textdet_torch.models.windows.svm import LinearSvm
 
 
 def seeded(seed=0):

@@ -6,10 +6,10 @@ import pytest
 import torch
 from helpers import ENVIRONMENT, ROOT, random_linear
 
-from textdet_torch.inference.window_features import describe_windows, score_windows
-from textdet_torch.inference.window_scorers import sheet_scorer
-from textdet_torch.kernels import linear_cpu
-from textdet_torch.kernels.linear_cpu import FusedCpuScorer
+from textdet_torch.models.windows.features import describe_windows, score_windows
+from textdet_torch.models.windows.kernels import linear_cpu
+from textdet_torch.models.windows.kernels.linear_cpu import FusedCpuScorer
+from textdet_torch.models.windows.scorers import sheet_scorer
 
 
 def score_patch_by_patch(network, window, stride=1):
@@ -93,7 +93,7 @@ def test_tiling_and_sharing_sheets_change_no_score(network, rng):
 INTERPRETED = """
 import torch
 from helpers import random_linear
-from textdet_torch.kernels.linear_triton import TritonLinearNetwork
+from textdet_torch.models.windows.kernels.linear_triton import TritonLinearNetwork
 torch.manual_seed(0)
 for vocab, shape in [(1, (1, 1, 32, 32)), (45, (2, 1, 35, 50)), (1000, (1, 1, 33, 34))]:
     network, grey = random_linear(vocab), torch.randint(256, shape).float()
@@ -113,7 +113,7 @@ def test_triton_kernel_compiles_to_tensor_core_code(capability, instruction):
     triton = pytest.importorskip("triton")
     from triton.backends.compiler import GPUTarget
 
-    from textdet_torch.kernels.linear_triton import CONSTANTS, project_kernel
+    from textdet_torch.models.windows.kernels.linear_triton import CONSTANTS, project_kernel
 
     constants = CONSTANTS | {"VOCAB": 224}
     signature = dict.fromkeys(project_kernel.arg_names, "*fp32") | {"height": "i32", "width": "i32"}

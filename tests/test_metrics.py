@@ -6,10 +6,10 @@ import pytest
 from helpers import DATA, needs_data
 from sklearn.metrics import auc, average_precision_score, precision_recall_curve
 
-from textdet_torch.boxes import to_boxes, to_polygons
-from textdet_torch.data.readers.icdar_text import read_icdar2013
-from textdet_torch.metrics.box_protocols import PROTOCOLS, pool
-from textdet_torch.metrics.pixels import pixel_curve, score_histograms
+from textdet_torch.evaluation.pixels import pixel_curve, score_histograms
+from textdet_torch.evaluation.protocols import PROTOCOLS, pool
+from textdet_torch.formats.icdar_text import read_icdar2013
+from textdet_torch.geometry.boxes import to_boxes, to_polygons
 
 
 def score(protocol, truth, found, ignored=()):

@@ -15,17 +15,18 @@ from helpers import ENVIRONMENT, ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 LAYERS = [
-    "learn",
-    "models",
-    "kernels",
-    "scales",
-    "inference",
+    "geometry",
+    "sources",
+    "dictionary",
+    "runtime",
+    "layout",
+    "formats",
     "data",
-    "metrics",
-    "training",
-    "baselines",
-    "detector",
+    "compiler",
     "evaluation",
+    "models",
+    "results",
+    "detector",
     "batch",
     "cli",
 ]

@@ -7,10 +7,10 @@ from helpers import DATA, needs_data
 from PIL import Image
 
 from textdet_torch import TextDetError
-from textdet_torch.boxes import text_frames, to_boxes
 from textdet_torch.data import datasets
 from textdet_torch.data.folder import folder
 from textdet_torch.data.sample import Sample, split_by_image
+from textdet_torch.geometry.boxes import text_frames, to_boxes
 
 WORD = [10, 20, 50, 30]
 CORNERS = [[10, 20], [50, 20], [50, 30], [10, 30]]

@@ -8,15 +8,21 @@ from helpers import write_words
 from PIL import Image
 
 from textdet_torch import TextDetector
-from textdet_torch.boxes import intersections, to_polygons
 from textdet_torch.data.sample import Sample
-from textdet_torch.data.windows import BACKGROUND, TEXT, UNUSED, WindowSource, character_boxes
 from textdet_torch.evaluation.scoring import evaluate_detector
+from textdet_torch.geometry.boxes import intersections, to_polygons
 from textdet_torch.models.checkpoint import Checkpoint
-from textdet_torch.models.window_network import WindowSettings
-from textdet_torch.scales.fixed import FIXED_SCALES
-from textdet_torch.scales.selection import LETTER_HEIGHT, local_scans, thesis_scans
-from textdet_torch.training.windows import WindowRecipe
+from textdet_torch.models.windows.examples import (
+    BACKGROUND,
+    TEXT,
+    UNUSED,
+    WindowSource,
+    character_boxes,
+)
+from textdet_torch.models.windows.fixed_scales import FIXED_SCALES
+from textdet_torch.models.windows.mser_scales import LETTER_HEIGHT, local_scans, thesis_scans
+from textdet_torch.models.windows.network import WindowSettings
+from textdet_torch.models.windows.recipe import WindowRecipe
 
 CPU = torch.device("cpu")
 
@@ -97,7 +103,7 @@ def test_the_thesis_scales_each_axis_over_the_whole_image():
 
 
 def test_the_literal_map_is_the_best_window_over_each_pixel(network, rng, monkeypatch):
-    monkeypatch.setattr("textdet_torch.scales.fixed.FIXED_SCALES", (1.0,))
+    monkeypatch.setattr("textdet_torch.models.windows.fixed_scales.FIXED_SCALES", (1.0,))
     network.settings = replace(network.settings, literal=True)
     image = rng.integers(256, size=(50, 70), dtype=np.uint8)
     expected = np.full(image.shape, -5.0)

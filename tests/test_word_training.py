@@ -5,18 +5,18 @@ import pytest
 import torch
 from helpers import iou_score
 
-from textdet_torch import boxes
 from textdet_torch.data.synthetic.scenes import SceneGenerator
-from textdet_torch.data.word_targets import word_targets
-from textdet_torch.inference.candidates import Candidates
-from textdet_torch.inference.word_decoding import decode_words
+from textdet_torch.geometry import boxes
+from textdet_torch.geometry.candidates import Candidates
 from textdet_torch.models.checkpoint import Checkpoint
-from textdet_torch.models.words import CORE, ZOOM, WordNetwork, WordSettings
-from textdet_torch.scales.zoom import View
-from textdet_torch.training import words
-from textdet_torch.training.threshold import choose_threshold
-from textdet_torch.training.word_trainer import WordTrainer
-from textdet_torch.training.words import WordRecipe
+from textdet_torch.models.threshold import choose_threshold
+from textdet_torch.models.words import recipe as words
+from textdet_torch.models.words.decoding import decode_words
+from textdet_torch.models.words.network import CORE, ZOOM, WordNetwork, WordSettings
+from textdet_torch.models.words.recipe import WordRecipe
+from textdet_torch.models.words.search import View
+from textdet_torch.models.words.targets import word_targets
+from textdet_torch.models.words.trainer import WordTrainer
 
 RECIPE = WordRecipe(8, 6, 4, 0.002, 0.3, "kmeans", None, 0)
 NOTHING = np.zeros((0, 4, 2), np.float32)

@@ -11,16 +11,16 @@ import numpy as np
 import torch
 from PIL import Image
 
-from textdet_torch.allocator import keep_freed_memory
-from textdet_torch.devices import choose_device, in_halves_if_full
 from textdet_torch.errors import ImageError, require
-from textdet_torch.images import ImageSource, read_image
-from textdet_torch.inference.pipeline import Page, map_pages, pages_of
-from textdet_torch.inference.predictor import SCALES, Findings, Options, Predictor
+from textdet_torch.layout.reading_order import reading_order
 from textdet_torch.models.checkpoint import Checkpoint
 from textdet_torch.models.registry import part_of
-from textdet_torch.reading_order import reading_order
 from textdet_torch.results import Failure, Words
+from textdet_torch.runtime.allocator import keep_freed_memory
+from textdet_torch.runtime.devices import choose_device, in_halves_if_full
+from textdet_torch.runtime.predictor import SCALES, Findings, Options, Predictor
+from textdet_torch.runtime.workers import Page, map_pages, pages_of
+from textdet_torch.sources.images import ImageSource, read_image
 
 R = TypeVar("R")
 

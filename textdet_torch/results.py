@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 import numpy as np
 from PIL import Image
 
-from textdet_torch import boxes as geometry
 from textdet_torch.drawing import GREEN, draw_polygons
 from textdet_torch.errors import require
-from textdet_torch.images import ImageSource, read_image
+from textdet_torch.geometry import boxes as geometry
+from textdet_torch.sources.images import ImageSource, read_image
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from textdet_torch.errors import ImageError
-from textdet_torch.images import SUFFIXES, ImageFile
+from textdet_torch.sources.images import SUFFIXES, ImageFile
 
 
 class Item(NamedTuple):

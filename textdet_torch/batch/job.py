@@ -13,9 +13,9 @@ from PIL import Image
 from textdet_torch.batch.inputs import Item
 from textdet_torch.detector import TextDetector
 from textdet_torch.drawing import heat_map
-from textdet_torch.inference.pipeline import Page, pages_of
-from textdet_torch.inference.predictor import Findings
 from textdet_torch.results import Failure
+from textdet_torch.runtime.predictor import Findings
+from textdet_torch.runtime.workers import Page, pages_of
 
 Row: TypeAlias = dict[str, Any]
 

@@ -10,17 +10,17 @@ from typing import Any
 from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 
-from textdet_torch.allocator import keep_freed_memory
 from textdet_torch.cli.data import load_dataset
 from textdet_torch.cli.experiments import NEWEST, OUTPUTS, call_typed
 from textdet_torch.data.sample import split_by_image
 from textdet_torch.data.summary import describe_samples, save_contact_sheet
-from textdet_torch.devices import choose_device
 from textdet_torch.errors import require
 from textdet_torch.files import atomic_path
 from textdet_torch.models.checkpoint import Checkpoint
 from textdet_torch.models.registry import part_of
-from textdet_torch.training.run import Run
+from textdet_torch.models.run import Run
+from textdet_torch.runtime.allocator import keep_freed_memory
+from textdet_torch.runtime.devices import choose_device
 
 log = logging.getLogger(__name__)
 

@@ -6,12 +6,12 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from textdet_torch.data.readers.file_index import FileIndex
-from textdet_torch.data.readers.icdar_text import add_icdar2013_characters, read_icdar2013
-from textdet_torch.data.readers.icdar_xml import read_icdar_xml
 from textdet_torch.data.sample import Sample, split_by_image, without
 from textdet_torch.data.synthetic.scenes import SceneGenerator
 from textdet_torch.errors import require
+from textdet_torch.formats.file_index import FileIndex
+from textdet_torch.formats.icdar_text import add_icdar2013_characters, read_icdar2013
+from textdet_torch.formats.icdar_xml import read_icdar_xml
 
 log = logging.getLogger(__name__)
 

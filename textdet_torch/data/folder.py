@@ -8,10 +8,10 @@ import numpy as np
 from tqdm import tqdm
 
 from textdet_torch.data.datasets import Dataset, report_unannotated
-from textdet_torch.data.readers.file_index import FileIndex
-from textdet_torch.data.readers.formats import read_folder
 from textdet_torch.data.sample import Sample, split_by_image, without
 from textdet_torch.errors import require
+from textdet_torch.formats.file_index import FileIndex
+from textdet_torch.formats.recognition import read_folder
 
 log = logging.getLogger(__name__)
 

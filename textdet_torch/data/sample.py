@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from textdet_torch.errors import require
-from textdet_torch.images import read_image
+from textdet_torch.sources.images import read_image
 
 
 def _no_polygons() -> np.ndarray:

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from textdet_torch.boxes import text_frames
 from textdet_torch.data.sample import Sample
 from textdet_torch.drawing import BLUE, GREEN, draw_polygons, thumbnail
+from textdet_torch.geometry.boxes import text_frames
 
 _TILE, _COLUMNS, _ROWS = 400, 4, 3
 

@@ -10,10 +10,10 @@ from PIL import Image
 from torch import nn
 from torchvision.utils import save_image
 
+from textdet_torch.dictionary.encoder import PATCH, DictionaryEncoder
+from textdet_torch.evaluation.pixels import PixelCurve
+from textdet_torch.evaluation.protocols import pool
 from textdet_torch.evaluation.scoring import Evaluation
-from textdet_torch.metrics.box_protocols import pool
-from textdet_torch.metrics.pixels import PixelCurve
-from textdet_torch.models.encoder import PATCH, DictionaryEncoder
 
 _HEAT_MAPS = 8
 

@@ -8,17 +8,17 @@ from pathlib import Path
 
 import numpy as np
 
-from textdet_torch.data.readers.annotation import Annotation
-from textdet_torch.data.readers.file_index import FileIndex
-from textdet_torch.data.readers.formats import (
+from textdet_torch.data.sample import Sample
+from textdet_torch.errors import TextDetError, require
+from textdet_torch.formats.annotation import Annotation
+from textdet_torch.formats.file_index import FileIndex
+from textdet_torch.formats.recognition import (
     NAMED_AFTER_IMAGE,
     NAMING_IMAGES,
     format_of,
     image_of,
     text_format,
 )
-from textdet_torch.data.sample import Sample
-from textdet_torch.errors import TextDetError, require
 
 log = logging.getLogger(__name__)
 

@@ -10,18 +10,18 @@ import cv2
 import numpy as np
 from tqdm import tqdm
 
-from textdet_torch.boxes import text_frames
 from textdet_torch.data.sample import Sample
-from textdet_torch.data.windows import balanced_windows
 from textdet_torch.detector import TextDetector
 from textdet_torch.drawing import BLUE, GREEN, RED, draw_polygons, heat_map, thumbnail
 from textdet_torch.errors import TextDetError
-from textdet_torch.inference.candidates import Candidates
-from textdet_torch.inference.window_features import score_windows
-from textdet_torch.metrics.box_protocols import PROTOCOLS, BoxScore, Match, pool
-from textdet_torch.metrics.pixels import PixelCurve, pixel_curve, score_histograms
-from textdet_torch.metrics.word_scores import match_words, score_at_thresholds
-from textdet_torch.models.window_network import WindowNetwork
+from textdet_torch.evaluation.pixels import PixelCurve, pixel_curve, score_histograms
+from textdet_torch.evaluation.protocols import PROTOCOLS, BoxScore, Match, pool
+from textdet_torch.evaluation.word_scores import match_words, score_at_thresholds
+from textdet_torch.geometry.boxes import text_frames
+from textdet_torch.geometry.candidates import Candidates
+from textdet_torch.models.windows.examples import balanced_windows
+from textdet_torch.models.windows.features import score_windows
+from textdet_torch.models.windows.network import WindowNetwork
 
 PROTOCOL_NAMES = {
     "icdar2013": "ICDAR 2013 protocol",

@@ -18,7 +18,7 @@ from textdet_torch.files import atomic_path
 from textdet_torch.models.registry import MODELS, part_of
 
 FORMAT_VERSION = 1
-PRETRAINED = Path(__file__).with_name("pretrained.safetensors")
+PRETRAINED = Path(__file__).parent / "words/pretrained.safetensors"
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ import torch
 from textdet_torch.errors import require
 from textdet_torch.files import atomic_path
 from textdet_torch.models.checkpoint import Checkpoint
-from textdet_torch.models.window_network import WINDOW, WindowNetwork
-from textdet_torch.models.words import ALIGNMENT, WordNetwork
+from textdet_torch.models.windows.network import WINDOW, WindowNetwork
+from textdet_torch.models.words.network import ALIGNMENT, WordNetwork
 
 
 class _AnySize(torch.nn.Module):

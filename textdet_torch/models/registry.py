@@ -3,44 +3,44 @@
 import pkgutil
 from typing import Any
 
-_WINDOWS = "inference.window_predictor:WindowPredictor"
-_REGIONS = "baselines.regions:RegionPredictor"
+_WINDOWS = "models.windows.predictor:WindowPredictor"
+_REGIONS = "models.regions.detector:RegionPredictor"
 
 MODELS = {
     "linear": {
-        "network": "models.linear:LinearNetwork",
+        "network": "models.windows.linear:LinearNetwork",
         "predictor": _WINDOWS,
-        "recipe": "training.windows:WindowRecipe",
+        "recipe": "models.windows.recipe:WindowRecipe",
     },
     "words": {
-        "network": "models.words:WordNetwork",
-        "predictor": "inference.word_predictor:WordPredictor",
-        "recipe": "training.words:WordRecipe",
+        "network": "models.words.network:WordNetwork",
+        "predictor": "models.words.predictor:WordPredictor",
+        "recipe": "models.words.recipe:WordRecipe",
     },
     "sift": {
-        "network": "baselines.sift:SiftNetwork",
+        "network": "models.windows.sift:SiftNetwork",
         "predictor": _WINDOWS,
-        "recipe": "baselines.sift:SiftRecipe",
+        "recipe": "models.windows.sift:SiftRecipe",
     },
     "two_layer": {
-        "network": "baselines.two_layer:TwoLayerNetwork",
+        "network": "models.windows.two_layer:TwoLayerNetwork",
         "predictor": _WINDOWS,
-        "recipe": "baselines.two_layer:TwoLayerRecipe",
+        "recipe": "models.windows.two_layer:TwoLayerRecipe",
     },
     "mser_components": {
-        "network": "baselines.mser_components:MserComponents",
+        "network": "models.regions.mser_components:MserComponents",
         "predictor": _REGIONS,
-        "recipe": "baselines.mser_components:MserComponentsRecipe",
+        "recipe": "models.regions.mser_components:MserComponentsRecipe",
     },
     "mser_linking": {
-        "network": "baselines.mser_linking:MserLinking",
+        "network": "models.regions.mser_linking:MserLinking",
         "predictor": _REGIONS,
-        "recipe": "baselines.mser_linking:MserLinkingRecipe",
+        "recipe": "models.regions.mser_linking:MserLinkingRecipe",
     },
     "edge_gabor": {
-        "network": "baselines.edge_gabor:EdgeGabor",
+        "network": "models.regions.edge_gabor:EdgeGabor",
         "predictor": _REGIONS,
-        "recipe": "baselines.edge_gabor:EdgeGaborRecipe",
+        "recipe": "models.regions.edge_gabor:EdgeGaborRecipe",
     },
 }
 

@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
-from textdet_torch import boxes
 from textdet_torch.data.chance import clouds, colour, log_uniform, pick
+from textdet_torch.geometry import boxes
 
 Size = tuple[int, int]
 

@@ -8,12 +8,12 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from textdet_torch import boxes
 from textdet_torch.data.chance import add_noise, clouds, log_uniform, pick
 from textdet_torch.data.sample import Sample
 from textdet_torch.data.synthetic import grounds
 from textdet_torch.data.synthetic.signs import decorate, paint_sign
 from textdet_torch.data.synthetic.typeface import EM, find_fonts, set_text
+from textdet_torch.geometry import boxes
 
 SIZE = (640, 480)
 

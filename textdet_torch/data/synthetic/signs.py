@@ -7,7 +7,7 @@ from PIL import Image
 from textdet_torch.data.chance import clouds, colour, log_uniform, pick
 from textdet_torch.data.synthetic.grounds import wall
 from textdet_torch.data.synthetic.typeface import pictogram
-from textdet_torch.images import LUMA
+from textdet_torch.sources.images import LUMA
 
 
 def _ink_colour(

@@ -1,0 +1,33 @@
+"""Products of 16-bit integers, summed in pairs: x86 does twice as many a cycle as of floats."""
+
+import numpy as np
+
+from textdet_torch.compiler.vectors import INT16, INT32, Pointer, Value
+
+
+def quantise(filters: np.ndarray, input_span: int) -> tuple[np.ndarray, np.ndarray]:
+    """(n, d) int16 weights, and the (n,) gains that restore ``filters``.
+
+    No sum can overflow while the inputs keep to a range of ``input_span`` that holds 0.
+    """
+    totals = np.maximum(filters.clip(0).sum(axis=1), (-filters).clip(0).sum(axis=1))
+    most = 2**31 / input_span - filters.shape[1]  # Rounding adds at most 1 to a weight.
+    gains = np.maximum(totals / most, np.abs(filters).max(axis=1) / 32_000).clip(1e-30)
+    # Rounding the running sum keeps each filter's total, so flat ground stays without response.
+    running = (filters.astype(float) / gains[:, None]).cumsum(axis=1).round()
+    return np.diff(running, prepend=0).astype(np.int16), gains.astype(np.float32)
+
+
+def repeated_pair(place: Pointer, lanes: int) -> Value:
+    """The two int16 at ``place``, ``lanes`` times over."""
+    return place.view(INT32).load().repeat(lanes).view(INT16)
+
+
+def pair_sums(values: Value) -> Value:
+    """Each even lane plus the next."""
+    return values[::2] + values[1::2]
+
+
+def pair_products(first: Value, second: Value) -> Value:
+    """The int32 :func:`pair_sums` of the products, which LLVM makes one instruction."""
+    return pair_sums(first.to(INT32) * second.to(INT32))

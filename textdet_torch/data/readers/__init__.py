@@ -1,1 +1,0 @@
-"""One reader an annotation format."""

@@ -1,0 +1,1 @@
+"""Whitening, spherical k-means and the encoder."""

@@ -1,0 +1,26 @@
+"""PaddleOCR's label files."""
+
+import json
+import re
+from pathlib import Path
+
+from textdet_torch.errors import TextDetError
+from textdet_torch.formats.annotation import Annotation
+from textdet_torch.formats.file_index import FileIndex
+from textdet_torch.formats.parsing import DONT_CARE, faults_at, numbered_lines, outline_polygon
+
+LINE = re.compile(r"(.*?\S)\s(\s*\[\s*[{\]].*)")
+
+
+def read_paddle(path: Path, index: FileIndex) -> list[Annotation]:
+    """Lines of an image's name, a tab, and a JSON list of ``points`` and ``transcription``."""
+    annotations = []
+    for place, line in numbered_lines(path):
+        with faults_at(place):
+            if not (parts := LINE.fullmatch(line)):
+                raise TextDetError("expected an image's name, a tab and a JSON list")
+            annotations.append(Annotation(index.image_named(parts[1], path), "upright"))
+            for word in json.loads(parts[2]):
+                dont_care = word.get("transcription") in (DONT_CARE, "*") or word.get("difficult")
+                annotations[-1].add(outline_polygon(word["points"]), dont_care)
+    return annotations

@@ -1,0 +1,1 @@
+"""Boxes, outlines, their overlap, and warping."""

@@ -1,1 +1,0 @@
-"""From an image to a network's input, and from its output to words."""

@@ -1,1 +1,0 @@
-"""Learning algorithms: tensors in, tensors out, on any device."""

@@ -1,1 +1,0 @@
-"""Pixel precision-recall and the box protocols."""

@@ -1,0 +1,1 @@
+"""The sliding-window models and their scales."""

@@ -1,0 +1,1 @@
+"""Fused forms of the linear model."""

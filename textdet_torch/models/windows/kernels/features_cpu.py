@@ -1,0 +1,56 @@
+"""The linear model's features of separate windows, as a CPU kernel with one window in each lane."""
+
+import numpy as np
+from torch import Tensor
+
+from textdet_torch.compiler.jit import kernel
+from textdet_torch.compiler.vectors import Pointer, Value, loop
+from textdet_torch.dictionary.encoder import PATCH
+from textdet_torch.models.windows.kernels.encoder_cpu import LANES, TAPS, encode, pack_encoder
+from textdet_torch.models.windows.linear import LinearNetwork
+from textdet_torch.models.windows.network import WINDOW
+from textdet_torch.models.windows.pooling import CELLS, cell_sides
+from textdet_torch.runtime.cores import map_on_cores
+
+
+def fused_features(network: LinearNetwork, windows: Tensor, out: Tensor) -> None:
+    """Write ``network.features`` of (n, 32, 32) uint8 windows to (n, 9 vocab) ``out``."""
+    encoder, vocab = pack_encoder(network.encoder), network.encoder.vocab
+    pixels, features = windows.flatten(1).numpy(), out.view(len(out), CELLS, vocab).numpy()
+    cell_along = np.repeat(np.arange(3), cell_sides(network.encoder.stride))
+    rows, columns = np.indices((len(cell_along),) * 2).reshape(2, -1)
+    cells = 3 * cell_along[rows] + cell_along[columns]
+    corners = (rows * WINDOW + columns) * network.encoder.stride * LANES
+    y, x = np.divmod(np.arange(TAPS), PATCH)
+    taps, counts = (y * WINDOW + x) * LANES, np.bincount(cells).astype(np.float32)[:, None]
+
+    def describe_block(start: int) -> None:
+        block = pixels[start : start + LANES]
+        lanes = np.zeros((WINDOW**2, LANES), np.uint8)
+        lanes[:, : len(block)] = block.T
+        sums = np.zeros((CELLS, encoder[0], LANES), np.float32)
+        _sum_codes(lanes, taps, len(cells), corners, cells, *encoder, sums)
+        used = sums[:, :vocab, : len(block)].transpose(2, 0, 1)
+        np.divide(used, counts, out=features[start : start + LANES])
+
+    map_on_cores(describe_block, range(0, len(pixels), LANES))
+
+
+@kernel
+def _sum_codes(
+    lanes: Pointer,
+    taps: Pointer,
+    patches: Value,
+    corners: Pointer,
+    cells: Pointer,
+    words: Value,
+    filters: Pointer,
+    terms: Pointer,
+    sums: Pointer,
+) -> None:
+    for patch in loop(patches):
+        cell = sums + (cells + patch).load() * words * LANES
+        for first, codes in encode(lanes + (corners + patch).load(), taps, words, filters, terms):
+            for word, code in enumerate(codes):
+                place = cell + first * LANES + word * LANES
+                place.store(place.load(LANES) + code)

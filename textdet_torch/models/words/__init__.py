@@ -1,0 +1,1 @@
+"""The word model: a small learned head on the dictionary."""

@@ -1,0 +1,1 @@
+"""Devices, workers, pyramids and tiles."""

@@ -1,1 +1,0 @@
-"""Which sizes and places of an image are scanned."""

@@ -1,0 +1,1 @@
+"""Pages, read lazily from images, PDF and video."""
