@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import torch
 
 ROOT = Path(__file__).resolve().parents[1]
+KEPT = Path("outputs/benchmarks")  # Generated inputs, for the next run.
 sys.path.insert(0, str(ROOT))  # So that they run from a checkout that is not installed.
 
 from textdet_torch.data.datasets import Dataset  # noqa: E402
@@ -56,7 +57,7 @@ def peak_gigabytes() -> float:
 _MEASURE = """
 import resource, subprocess, sys, time
 started = time.perf_counter()
-run = subprocess.run(sys.argv[1:], capture_output=True, text=True)
+run = subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
 peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024e-9
 print(time.perf_counter() - started, peak)
 sys.exit(run.stderr if run.returncode else 0)
@@ -75,8 +76,12 @@ def run_python(*arguments: object) -> Cost:
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """A Markdown table."""
-    lines = [header, ["---"] * len(header), *rows]
-    return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines) + "\n"
+    return "\n".join(map(table_row, [header, ["---"] * len(header), *rows])) + "\n"
+
+
+def table_row(cells: Sequence[object]) -> str:
+    """One of its lines."""
+    return "| " + " | ".join(map(str, cells)) + " |"
 
 
 def train(model: str, recipe: Any, dataset: Dataset, device: str = "cpu") -> Checkpoint:

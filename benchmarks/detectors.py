@@ -12,8 +12,10 @@ import common
 import peers
 
 from textdet_torch import TextDetector
+from textdet_torch.cli.scoring import evaluate_detector
 from textdet_torch.data import datasets
-from textdet_torch.evaluation.scoring import evaluate_boxes, evaluate_detector
+from textdet_torch.detector import Query
+from textdet_torch.evaluation.scoring import evaluate_outlines
 from textdet_torch.models.checkpoint import PRETRAINED
 from textdet_torch.models.registry import MODELS
 
@@ -25,10 +27,10 @@ def measure(name: str, dataset: datasets.Dataset, folder: Path) -> dict:
         detect, started = peers.stroke_width_transform(), time.perf_counter()
         found = [detect(sample.source) for sample in dataset.test]
         seconds = (time.perf_counter() - started) / len(found)
-        return evaluate_boxes(dataset.test, found).metrics() | {"seconds_per_image": seconds}
+        return evaluate_outlines(dataset.test, found).metrics() | {"seconds_per_image": seconds}
     path = folder / f"{name}.safetensors"
     checkpoint = common.trained(PRETRAINED if name == "words" else path, dataset, f"model={name}")
-    metrics = evaluate_detector(TextDetector(checkpoint, "cpu"), dataset.test, "mser").metrics()
+    metrics = evaluate_detector(TextDetector(checkpoint, "cpu"), dataset.test, Query()).metrics()
     return metrics | {"training": checkpoint.training.get("seconds")}
 
 

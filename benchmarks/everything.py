@@ -1,6 +1,6 @@
 """Time every model through every interface, on inputs that nothing was tuned on.
 
-    python benchmarks/everything.py [--only MODEL ...] [--parts python commands onnx training]
+    python benchmarks/everything.py [--only MODEL ...] [--parts PART ...]
 
 Each cell is seconds and peak gigabytes of its own process. Models other than the shipped one are
 trained on generated scenes. Trainings are kept in ``--out``, so running it again resumes.
@@ -15,8 +15,10 @@ from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 
+import av
 import common
 import numpy as np
+import pypdfium2
 import torch
 from PIL import Image, ImageDraw, ImageFont
 
@@ -25,15 +27,16 @@ from textdet_torch.data.synthetic import grounds
 from textdet_torch.data.synthetic.scenes import SceneGenerator
 from textdet_torch.models.checkpoint import PRETRAINED
 from textdet_torch.models.registry import MODELS
+from textdet_torch.sources.pages import read_image
 
-PARTS = ("python", "commands", "onnx", "training")
+PARTS = ("python", "commands", "onnx", "documents", "training")
 SCENES = 300  # The usual training set.
 TEXTDET = ("-m", "textdet_torch")
 
 
 def make_inputs(folder: Path) -> dict[str, Path]:
     rng, scenes = np.random.default_rng(2), SceneGenerator()
-    scene = Image.fromarray(scenes.render(9, 1).read())
+    scene = Image.fromarray(scenes.plain(9, 1).read())
     page = Image.new("L", (2480, 3508), "white")
     line = "It was the kind of morning on which nothing is expected and so everything gets noticed "
     ImageDraw.Draw(page).text((150, 150), (line + "\n") * 60, 0, ImageFont.load_default(52))
@@ -77,13 +80,69 @@ def time_detect(model: Path, paths: list[Path]) -> list[str]:
     return [cost_of(partial(detector.detect, path)) for path in paths]
 
 
-def time_onnx(model: Path, exported: Path) -> list[str]:
+def time_onnx(model: Path, exported: Path, paths: list[Path]) -> list[str]:
+    """The word model's graph is the whole detector; the others' is the network alone."""
     import onnxruntime
 
-    session = onnxruntime.InferenceSession(exported)
-    pixels = 255 * torch.rand(1, session.get_inputs()[0].shape[1], 480, 640)
-    in_onnx = cost_of(lambda: session.run(None, {"pixels": pixels.numpy()}))
-    return [in_onnx, cost_of(partial(TextDetector.load(model, "cpu").checkpoint.network, pixels))]
+    session, detector = onnxruntime.InferenceSession(exported), TextDetector.load(model, "cpu")
+    (name,) = (each.name for each in session.get_inputs())
+    cells = []
+    for path in paths if name == "image" else paths[:1]:
+        image = read_image(path)
+        given = image if name == "image" else image[None, None, :, :, 0].astype(np.float32)
+        own = (
+            partial(detector.detect, image)
+            if name == "image"
+            else partial(detector.checkpoint.network, torch.from_numpy(given))
+        )
+        cells.append(f"{cost_of(partial(session.run, None, {name: given}))}; {cost_of(own)}")
+    return cells
+
+
+def documents(inputs: dict[str, Path]) -> str:
+    """Each job on a small and a large input, so that growth in memory shows."""
+    folder, rows = inputs["VGA"].parent, []
+    page, scene = Image.open(inputs["dense A4"]), Image.open(inputs["VGA"]).resize((1280, 720))
+    page.save(folder / "page.pdf", resolution=300)
+    for count in (10, 1000):
+        document, source = pypdfium2.PdfDocument.new(), pypdfium2.PdfDocument(folder / "page.pdf")
+        document.import_pages(source, [0] * count)
+        document.save(path := folder / f"{count}.pdf")
+        rows.append(
+            [f"detect, {count} dense PDF pages", common.run_python(*TEXTDET, "detect", path)]
+        )
+        rows.append(
+            [
+                f"redact, {count} dense PDF pages",
+                common.run_python(*TEXTDET, "redact", path, "--out", "out"),
+            ]
+        )
+    for seconds in (10, 120):
+        with av.open(path := folder / f"{seconds}.mp4", "w") as container:
+            stream = container.add_stream(
+                "h264", rate=30, width=1280, height=720, options={"preset": "veryfast"}
+            )
+            for number in range(30 * seconds):
+                container.mux(
+                    stream.encode(av.VideoFrame.from_ndarray(np.roll(scene, 3 * number, 1)))
+                )
+            container.mux(stream.encode())
+        rows.append(
+            [
+                f"detect, {seconds} s of 720p at 5 frames a second",
+                common.run_python(*TEXTDET, "detect", path, "--every", 0.2),
+            ]
+        )
+    for name in ("VGA", "48 MP"):
+        rows.append(
+            [f"redact, {name}", common.run_python(*TEXTDET, "redact", inputs[name], "--out", "out")]
+        )
+    lines = common.run_python(
+        *TEXTDET, "detect", inputs["dense A4"], "--level", "line", "--crops", "crops"
+    )
+    return common.table(
+        ["Whole command", "Cost"], [*rows, ["detect --level line --crops, dense A4", lines]]
+    )
 
 
 def python(models: dict[str, Path], inputs: dict[str, Path]) -> str:
@@ -110,12 +169,18 @@ def commands(models: dict[str, Path], inputs: dict[str, Path]) -> str:
     return common.table(header, rows)
 
 
-def onnx(models: dict[str, Path], exported: Path) -> str:
-    rows = []
-    for name in [name for name in ("words", "linear", "sift", "two_layer") if name in models]:
+def onnx(models: dict[str, Path], exported: Path, inputs: dict[str, Path]) -> str:
+    rows, names = [], ["VGA", "12 MP", "dense A4"]
+    for name in [name for name in models if MODELS[name].export]:
         export = common.run_python(*TEXTDET, "export", "--model", models[name], "--out", exported)
-        rows.append([name, export, *in_new_process(time_onnx, models[name], exported)])
-    return common.table(["The network, 640x480", "export", "ONNX Runtime", "Plain PyTorch"], rows)
+        rows.append(
+            [
+                name,
+                export,
+                *in_new_process(time_onnx, models[name], exported, [inputs[n] for n in names]),
+            ]
+        )
+    return common.table(["ONNX Runtime; Python", "export", *names], rows)
 
 
 def train(name: str, scenes: int, folder: Path) -> tuple[Path, str]:
@@ -150,7 +215,8 @@ def main() -> None:
         parts = {
             "python": partial(python, models, inputs),
             "commands": partial(commands, models, inputs),
-            "onnx": partial(onnx, models, Path(scratch, "model.onnx")),
+            "onnx": partial(onnx, models, Path(scratch, "model.onnx"), inputs),
+            "documents": partial(documents, inputs),
             "training": partial(training, arguments.only, folder),
         }
         for part in [part for part in PARTS if part in arguments.parts]:

@@ -15,13 +15,15 @@ from PIL import Image
 from torch.nn.functional import avg_pool2d, conv2d
 
 from textdet_torch import TextDetector
+from textdet_torch.cli.scoring import evaluate_detector
 from textdet_torch.data import datasets
-from textdet_torch.evaluation.scoring import evaluate_detector, window_accuracy
+from textdet_torch.detector import Query
 from textdet_torch.models.checkpoint import Checkpoint
+from textdet_torch.models.windows.examples import window_figures
 from textdet_torch.models.windows.fixed_scales import FIXED_SCALES
 from textdet_torch.models.windows.linear import LinearNetwork
 from textdet_torch.models.windows.network import WindowSettings
-from textdet_torch.sources.images import to_grey
+from textdet_torch.sources.pixels import to_grey
 
 SCORE_ONE = """
 import sys
@@ -64,14 +66,17 @@ def main() -> None:
     )
     checkpoint = common.trained(path, dataset, "model=linear")
     print(f"Training: {checkpoint.training['seconds']:.0f} s, {common.peak_gigabytes():.1f} GB")
-    accuracy = (window_accuracy(checkpoint.network, dataset.test, rule) for rule in (False, True))
+    accuracy = (
+        window_figures(checkpoint.network, dataset.test, rule)["window_accuracy"]
+        for rule in (False, True)
+    )
     print("Window accuracy: {:.1%}, or {:.1%} under the literal labels".format(*accuracy))
     print(speed(checkpoint, np.array(Image.open(dataset.test[0].source).resize((640, 480)))))
 
     rows = []
     for scales, stride in itertools.product(("fixed", "mser"), (1, 2)):
         detector = TextDetector(checkpoint, "cpu", stride=stride)
-        metrics = evaluate_detector(detector, dataset.test, scales).metrics()
+        metrics = evaluate_detector(detector, dataset.test, Query(scales=scales)).metrics()
         keys = ("pixel_auc_stepwise", "pixel_auc_trapezoid", "seconds_per_image")
         rows.append([scales, stride, *(f"{metrics[key]:.3f}" for key in keys)])
     header = [
@@ -91,7 +96,7 @@ def main() -> None:
             ((200, path), (1000, f"{folder}/large")), ("fixed", "mser")
         ):
             cost = common.run_python("-c", SCORE_ONE, model, f"{folder}/photo.jpg", scales)
-            print(f"12 megapixels, {vocab} words, {scales} scales: {cost}")
+            print(f"12 megapixels, {vocab} entries, {scales} scales: {cost}")
 
 
 if __name__ == "__main__":

@@ -24,8 +24,8 @@ from textdet_torch import TextDetector
 from textdet_torch.data import datasets
 from textdet_torch.evaluation.figures import plot_pixel_curves
 from textdet_torch.evaluation.pixels import pixel_curve, score_histograms
-from textdet_torch.evaluation.scoring import window_accuracy
 from textdet_torch.files import atomic_path
+from textdet_torch.models.windows.examples import window_figures
 
 FEATURES = ("sift", "32", "64", "200", "500", "1000")
 VERSIONS = ("literal", "default")
@@ -78,7 +78,9 @@ def measure(cell: Cell, dataset: datasets.Dataset, folder: Path) -> None:
             histograms.append(score_histograms(score_map, sample.words, sample.ignored))
         results = {"histograms": np.array(histograms), "seconds": seconds / len(histograms)}
         if scales == "mser":
-            results["accuracy"] = window_accuracy(checkpoint.network, dataset.test, literal)
+            results["accuracy"] = window_figures(checkpoint.network, dataset.test)[
+                "window_accuracy"
+            ]
         with (
             atomic_path(cell.path(folder, f"-{scales}.npz")) as scratch,
             scratch.open("wb") as file,
@@ -102,7 +104,7 @@ def with_interval(values: np.ndarray, sign: str = "") -> str:
 def tables(data: str, folder: Path) -> str:
     rows: dict[str, list[list[str]]] = {name: [] for name in ("accuracy", "auc", "gain", "time")}
     for features in FEATURES:
-        name = "SIFT" if features == "sift" else f"{features} words"
+        name = "SIFT" if features == "sift" else f"{features} entries"
         published = PUBLISHED.get((data, features))
         found = {
             (version, scales): result

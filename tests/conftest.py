@@ -11,6 +11,7 @@ from textdet_torch.cli.main import main
 from textdet_torch.data import datasets
 from textdet_torch.data.sample import split_by_image
 from textdet_torch.models.checkpoint import Checkpoint
+from textdet_torch.models.export import export_onnx
 from textdet_torch.models.run import Run
 from textdet_torch.models.windows.recipe import WindowRecipe
 
@@ -42,6 +43,13 @@ def small_run(scenes, tmp_path_factory):
 @pytest.fixture(scope="session")
 def linear(small_run):
     return Checkpoint("linear", WindowRecipe(24, 1500, 1, False).train(small_run))
+
+
+@pytest.fixture(scope="session")
+def exported(detector, tmp_path_factory):
+    pytest.importorskip("onnxscript")
+    export_onnx(detector.checkpoint, path := tmp_path_factory.mktemp("onnx") / "words.onnx", False)
+    return path
 
 
 @pytest.fixture

@@ -1,7 +1,10 @@
+import lzma
 import os
 import sys
+from fractions import Fraction
 from pathlib import Path
 
+import av
 import matplotlib
 import numpy as np
 import pytest
@@ -10,6 +13,8 @@ from PIL import Image, ImageDraw, ImageFont
 
 from textdet_torch.dictionary.whitening import fit_zca, normalise_contrast
 from textdet_torch.evaluation.protocols import match_iou, pool
+from textdet_torch.geometry.outlines import from_frames, join
+from textdet_torch.geometry.warping import rotation, transform, translation
 from textdet_torch.models.windows.linear import LinearNetwork
 from textdet_torch.models.windows.network import WindowSettings
 
@@ -52,7 +57,74 @@ def random_linear(vocab):
     mean, whitening = fit_zca(normalise_contrast(patches))
     network.encoder.whitening_mean.copy_(mean)
     network.encoder.whitening.copy_(whitening)
-    words = torch.randn(vocab, 64, generator=generator)
-    network.encoder.dictionary.copy_(words / words.norm(dim=1, keepdim=True))
+    entries = torch.randn(vocab, 64, generator=generator)
+    network.encoder.dictionary.copy_(entries / entries.norm(dim=1, keepdim=True))
     network.set_svm(torch.randn(9 * vocab, generator=generator) / vocab**0.5, torch.tensor(-0.3))
     return network
+
+
+def arc(turn=2.0, pairs=7):
+    """The outline of a word 24 pixels high, on a circle about (200, 200)."""
+    angles = np.linspace(-turn / 2, turn / 2, pairs)
+    outward = np.column_stack([np.sin(angles), -np.cos(angles)])
+    return np.vstack([200 + 124 * outward, 200 + 100 * outward[::-1]]).astype(np.float32)
+
+
+def random_outlines(rng, count):
+    """Straight and curved words at any angle, close enough to overlap."""
+    curves = [
+        transform(
+            arc(rng.uniform(0.3, 3)) - [200, 100],
+            translation(*rng.uniform(40, 120, 2)) @ rotation(rng.uniform(0, 7)),
+        )
+        for _ in range(count // 2)
+    ]
+    frames = (
+        rng.uniform(40, 120, (count // 2, 2)),
+        rng.uniform(5, 120, (count // 2, 2)),
+        rng.uniform(0, 7, count // 2),
+    )
+    return rng.permutation(join([np.array(curves), from_frames(*frames)]))
+
+
+def text_pdf(path, pages):
+    """A PDF of 288 by 144 points with a line of real text on each page."""
+    font = "/Resources<</Font<</F<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>>>>>"
+    kids = " ".join(f"{3 + 2 * number} 0 R" for number in range(len(pages)))
+    objects = ["<</Type/Catalog/Pages 2 0 R>>", f"<</Type/Pages/Count {len(pages)}/Kids[{kids}]>>"]
+    for text in pages:
+        content = f"BT /F 20 Tf 30 80 Td ({text}) Tj ET"
+        objects.append(
+            f"<</Type/Page/Parent 2 0 R/MediaBox[0 0 288 144]{font}"
+            f"/Contents {len(objects) + 2} 0 R>>"
+        )
+        objects.append(f"<</Length {len(content)}>>stream\n{content}\nendstream")
+    body = "".join(f"{number} 0 obj\n{text}\nendobj\n" for number, text in enumerate(objects, 1))
+    path.write_text(f"%PDF-1.4\n{body}trailer\n<</Root 1 0 R>>\n%%EOF\n")
+
+
+def format_1_file(kind, folder):
+    """A model as version 0.2.0 wrote it."""
+    (path,) = (ROOT / "tests/format1").glob(f"{kind}.*")
+    if path.suffix == ".xz":
+        (folder / path.stem).write_bytes(lzma.decompress(path.read_bytes()))
+        return folder / path.stem
+    return path
+
+
+def write_video(path, sign, times, rotation=0, **options):
+    """Frame n has n in its corner, and text if n is even."""
+    with av.open(path, "w", options=options) as container:
+        stream = container.add_stream("mpeg4", rate=10, options={"b": "4M", "g": "8"})
+        stream.codec_context.time_base = Fraction(1, 100)
+        frames = [np.array(sign[0]) | np.uint8(255 * (n % 2)) for n in range(len(times))]
+        stream.codec_context.height, stream.codec_context.width = np.rot90(
+            frames[0], rotation // 90
+        ).shape[:2]
+        stream.set_display_rotation(rotation)
+        for number, (time, pixels) in enumerate(zip(times, frames, strict=True)):
+            pixels[:16, :16] = 8 * number
+            frame = av.VideoFrame.from_ndarray(np.rot90(pixels, -rotation // 90).copy())
+            frame.pts, frame.time_base = round(100 * time), Fraction(1, 100)
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())

@@ -6,8 +6,10 @@ import pytest
 import torch
 
 from textdet_torch import TextDetector
-from textdet_torch.evaluation.scoring import evaluate_detector
+from textdet_torch.cli.scoring import evaluate_detector
+from textdet_torch.detector import Query
 from textdet_torch.geometry.boxes import to_boxes
+from textdet_torch.geometry.masks import outline_mask
 from textdet_torch.models.checkpoint import Checkpoint
 from textdet_torch.models.regions import detector as regions
 from textdet_torch.models.regions.classifiers import BoostedTrees, PcaRbfSvm
@@ -92,7 +94,7 @@ def test_letters_are_grouped_into_words_and_holes_are_dropped():
     lines = link_letters(regions, np.full(7, 0.9))
     words = words_of(regions, lines, line_scores(lines, np.full(7, 0.9)))
     np.testing.assert_allclose(
-        to_boxes(words.polygons), [[-3, -3, 49, 23], [57, -3, 109, 23]], atol=0.5
+        to_boxes(words.outlines), [[-3, -3, 49, 23], [57, -3, 109, 23]], atol=0.5
     )
 
 
@@ -110,7 +112,7 @@ WINDOWS = {"vocab": 16, "windows": 800, "mining_rounds": 0, "literal": False}
     ],
 )
 def test_each_detector_trains_saves_and_finds_text(kind, settings, small_run, scenes, tmp_path):
-    run = replace(small_run, train=small_run.train[:10], validation=small_run.validation[:2])
+    run = replace(small_run, validation=small_run.validation[:2])
     trained = Checkpoint(kind, part_of(kind, "recipe")(**settings).train(run))
     trained.save(tmp_path / "model")
     detector = TextDetector.load(tmp_path / "model", "cpu")
@@ -118,8 +120,9 @@ def test_each_detector_trains_saves_and_finds_text(kind, settings, small_run, sc
     np.testing.assert_array_equal(
         detector.score_map(image), TextDetector(trained, "cpu").score_map(image)
     )
-    metrics = evaluate_detector(detector, scenes.test[:3], "mser").metrics()
-    assert metrics["pixel_auc_stepwise"] > 0.35
+    metrics = evaluate_detector(detector, scenes.test, Query()).metrics()
+    chance = np.mean([outline_mask(sample.words, (480, 640)).mean() for sample in scenes.test])
+    assert metrics["pixel_auc_stepwise"] > 2 * chance
     # SIFT on so few windows ranks pixels fairly, but may put no box over the threshold.
     assert kind == "sift" or metrics["boxes"]["icdar2003"]["f"] > 0.1
     for blank in (np.zeros((1, 1)), np.zeros((80, 90)), np.eye(5)):

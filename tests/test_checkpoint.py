@@ -1,18 +1,18 @@
-import hashlib
+import copy
 import json
 import pickle
-from dataclasses import asdict
+from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
+from helpers import ROOT, format_1_file
 from safetensors.torch import save_file
 
-from textdet_torch import TextDetError
+from textdet_torch import TextDetector, TextDetError, Words
 from textdet_torch.models import checkpoint
 from textdet_torch.models.checkpoint import Checkpoint
-from textdet_torch.models.registry import part_of
-from textdet_torch.models.windows.network import WindowSettings
-from textdet_torch.models.words.network import WordSettings
+from textdet_torch.models.registry import MODELS
 
 
 @pytest.fixture
@@ -31,24 +31,54 @@ def test_a_model_comes_back_whole(network, path):
     torch.testing.assert_close(loaded.network.state_dict(), network.state_dict(), rtol=0, atol=0)
 
 
-# A hash of each model's settings, tensor names and shapes. Changing one needs a migration.
-FORMAT_1 = {
-    "linear": "141f88e0a36c",
-    "words": "946f773aaae1",
-    "sift": "0a1db3c3ad09",
-    "two_layer": "b6bb9aa2f2c6",
-    "mser_components": "853a7a9dd921",
-    "mser_linking": "a3cbd8cc27db",
-    "edge_gabor": "8bc70e85e433",
-}
+@pytest.mark.parametrize("kind", MODELS)
+def test_a_file_of_format_1_finds_its_words_and_is_saved_as_format_2(kind, tmp_path):
+    image, rows = ROOT / "tests/format1/sign.png", (ROOT / "tests/format1/rows.json").read_text()
+    expected, old = (
+        Words.from_row(json.loads(rows)[kind]),
+        Checkpoint.load(format_1_file(kind, tmp_path)),
+    )
+    old.save(tmp_path / "new")
+    for model in (old, Checkpoint.load(tmp_path / "new")):
+        found = TextDetector(model, "cpu").detect(image)
+        order = [np.argsort(words.boxes.sum(axis=1)) for words in (found, expected)]
+        np.testing.assert_allclose(
+            found.boxes[order[0]], expected.boxes[order[1]], atol=2 if kind == "words" else 0.1
+        )
+        np.testing.assert_allclose(found.scores[order[0]], expected.scores[order[1]], atol=0.01)
+        assert model.images == old.images
 
 
-@pytest.mark.parametrize("kind", FORMAT_1)
-def test_format_1_keeps_its_layout(kind):
-    network = part_of(kind, "network")(WordSettings() if kind == "words" else WindowSettings())
-    shapes = {name: list(value.shape) for name, value in network.state_dict().items()}
-    layout = json.dumps([sorted(asdict(network.settings)), shapes], sort_keys=True)
-    assert hashlib.sha256(layout.encode()).hexdigest()[:12] == FORMAT_1[kind]
+def test_a_word_models_file_decides_its_answers(detector, sign, tmp_path):
+    network = copy.deepcopy(detector.checkpoint.network)
+    network.settings = replace(
+        network.settings, decoding=replace(network.settings.decoding, padding=0.3)
+    )
+    Checkpoint("words", network).save(tmp_path / "model")
+    loaded = TextDetector.load(tmp_path / "model", "cpu")
+    assert loaded.checkpoint.settings == network.settings
+    assert loaded.detect(sign[0]).mask().mean() > 1.3 * detector.detect(sign[0]).mask().mean()
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings"),
+    [
+        ("linear", {"vocab": 10**6}),
+        ("words", {"vocab": 10**6}),
+        ("words", {"architecture": {"widths": [1024] * 3}}),
+    ],
+)
+def test_a_file_that_claims_a_huge_network_is_refused_before_it_is_built(tmp_path, kind, settings):
+    tensors = {"weight": torch.zeros(1)}
+    description = {
+        "format_version": 2,
+        "model": kind,
+        "settings": settings,
+        "checksum": checkpoint.checksum(settings, tensors),
+    }
+    save_file(tensors, tmp_path / "model", {"textdet": json.dumps(description)})
+    with pytest.raises(TextDetError, match=r"vocab must be|million weights"):
+        Checkpoint.load(tmp_path / "model")
 
 
 def test_loading_leaves_the_random_state_alone():
@@ -64,7 +94,7 @@ def test_loading_leaves_the_random_state_alone():
         (lambda data: data[:-100], "damaged"),
         (lambda data: data[:-1] + bytes([data[-1] ^ 1]), "checksum"),
         (lambda data: data.replace(b'vocab\\": 13', b'vocab\\": 99'), "checksum"),
-        (lambda data: data.replace(b'version\\": 1', b'version\\": 9'), "newer"),
+        (lambda data: data.replace(b'version\\": 2', b'version\\": 9'), "newer"),
         (lambda data: pickle.dumps(print), "damaged"),
     ],
 )
@@ -76,7 +106,7 @@ def test_damage_is_named(path, damage, cause):
 
 def test_other_safetensors_files_are_named(tmp_path):
     save_file({"weight": torch.zeros(1)}, tmp_path / "other")
-    with pytest.raises(TextDetError, match="not a textdet model"):
+    with pytest.raises(TextDetError, match="not a model file"):
         Checkpoint.load(tmp_path / "other")
 
 

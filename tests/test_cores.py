@@ -2,14 +2,13 @@ import multiprocessing
 import threading
 
 import pytest
-import torch
 
 from textdet_torch.runtime.cores import map_on_cores
 
 
 @pytest.fixture(autouse=True)
 def two_threads(monkeypatch):
-    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
+    monkeypatch.setattr("textdet_torch.runtime.cores.available_cores", lambda: 2)
 
 
 def meet_in_pairs(items):

@@ -15,6 +15,7 @@ from PIL import Image
 
 from textdet_torch.data.folder import folder
 from textdet_torch.geometry.boxes import to_boxes
+from textdet_torch.models.checkpoint import Checkpoint
 
 NAMES = ["photos/a/same.png", "photos/b/same.png", "photos/blank.JPG", "photos/é 文, x=1 [2].png"]
 
@@ -43,7 +44,9 @@ def test_a_folder_gives_the_words_of_detect(textdet, photos, detector):
     row, words = rows(out)[0], detector.detect(NAMES[0])
     assert list(row) == ["image", "width", "height", "words"]
     for key, expected in zip(
-        row["words"][0], (words.boxes, words.polygons, words.scores, words.lines), strict=True
+        row["words"][0],
+        (words.boxes, words.polygons, words.scores, words.lines, words.blocks),
+        strict=True,
     ):
         np.testing.assert_allclose([word[key] for word in row["words"]], expected, atol=0.06)
 
@@ -157,6 +160,100 @@ def test_an_existing_output_is_protected(textdet, photos, linear):
     assert Path("photos/notes.txt").read_text() == "not an image"
 
 
+@pytest.mark.parametrize("kind", ["jsonl", "coco", "icdar"])
+def test_earlier_results_survive_a_run_that_cannot_start(textdet, photos, kind):
+    options = ("--out", "old", "--format", kind, "--overwrite")
+    textdet("detect", "photos", *options)
+    before = {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+    Path("empty").mkdir()
+    for arguments in (["MISTYPED"], ["empty"], ["none*.png"], ["photos", "--model", "none"]):
+        assert textdet("detect", *arguments, *options)[0] == 2
+        assert before == {path: path.read_bytes() for path in before}
+
+
+def test_resuming_keeps_corrections_and_redoes_replaced_images(textdet, photos):
+    command = ("detect", "photos", "--out", "out.jsonl", "--resume")
+    textdet(*command)
+    corrected = [row | {"words": row["words"][:1]} for row in rows(Path("out.jsonl").read_text())]
+    Path("out.jsonl").write_text("\ufeff" + "\r\n\r\n".join(map(json.dumps, corrected)))
+    Path(NAMES[0]).write_bytes(Path(NAMES[0]).read_bytes())  # Only copied.
+    Image.new("L", (30, 30)).save(NAMES[1])
+    assert textdet(*command)[0] == 0
+    found = [
+        json.loads(line) for line in Path("out.jsonl").read_bytes().splitlines() if line.strip()
+    ]
+    assert found == [
+        corrected[0],
+        *corrected[2:],
+        {"image": NAMES[1], "width": 30, "height": 30, "words": []},
+    ]
+    mistyped = Path("out.jsonl").read_bytes().rstrip().replace(b'"width": 30', b'"width" 30')
+    Path("out.jsonl").write_bytes(mistyped)
+    assert (textdet(*command)[0], Path("out.jsonl").read_bytes()) == (2, mistyped)
+
+
+def test_a_run_of_format_1_can_be_resumed(textdet, photos):
+    model = ROOT / "tests/format1/linear.safetensors"
+    settings = dict.fromkeys(("threshold", "draw", "heat_maps", "crops"), "None") | {
+        "scales": "mser"
+    }
+    settings |= {"model": Checkpoint.load(model).fingerprint, "format": "jsonl", "stride": "1"}
+    Path("out.jsonl.run").write_text(json.dumps(settings | {"folder": os.getcwd()}, indent=2))
+    Path("out.jsonl").write_text(
+        json.dumps({"image": NAMES[0], "width": 1, "height": 1, "words": []}) + "\n"
+    )
+    assert textdet("detect", "photos", "--out", "out.jsonl", "--resume", "--model", model)[0] == 0
+    assert [row["width"] for row in rows(Path("out.jsonl").read_text())] == [1, 520, 50, 520]
+
+
+def test_overwriting_a_folder_of_results_leaves_none_of_the_old(textdet, photos):
+    textdet("detect", "photos", "--format", "icdar", "--out", "found")
+    Path("found/notes.txt").touch()
+    textdet("detect", NAMES[2], "--format", "icdar", "--out", "found", "--overwrite")
+    assert sorted(os.listdir("found")) == ["notes.txt", "res_blank.txt"]
+
+
+def test_the_users_own_photographs_beside_the_pictures_are_read(textdet, photos):
+    for _ in range(2):
+        assert (
+            names(textdet("detect", "photos", "--crops", "photos/a", "--draw", "photos/b")[1])
+            == NAMES
+        )
+
+
+@pytest.mark.parametrize("pattern", ["photos", "photos/**/*.png", "photos/*/same.png"])
+def test_a_closed_folder_gets_an_error_row(textdet, photos, monkeypatch, pattern):
+    def closed(function):
+        def call(path, *arguments, **options):
+            if str(path).startswith("photos/a"):
+                raise PermissionError(13, "Permission denied")
+            return function(path, *arguments, **options)
+
+        return call
+
+    for name in ("scandir", "listdir", "lstat"):
+        monkeypatch.setattr(os, name, closed(getattr(os, name)))
+    status, out, _ = textdet("detect", pattern)
+    assert (status, rows(out)[0]) == (
+        1,
+        {"image": "photos/a", "error": "cannot read the folder photos/a: Permission denied"},
+    )
+    assert NAMES[1] in names(out)
+
+
+def test_lines_are_written_and_cropped_on_request(textdet, photos):
+    (row,) = rows(textdet("detect", NAMES[0], "--level", "line", "--crops", "crops")[1])
+    assert [entry["line"] for entry in row["words"]] == [0, 1]
+    assert len(list(Path("crops").glob("*/*.png"))) == 2
+    (row,) = rows(textdet("detect", NAMES[0], "--direction", "rtl")[1])
+    assert row["words"][0]["box"][0] > row["words"][1]["box"][0]
+
+
+def test_coco_names_its_images_from_their_folder(textdet, photos):
+    document = json.loads(textdet("detect", photos, "--format", "coco")[1])
+    assert [f"photos/{image['file_name']}" for image in document["images"]] == NAMES
+
+
 @pytest.fixture
 def many(tmp_path, sign):
     (tmp_path / "many").mkdir()
@@ -206,10 +303,13 @@ def test_a_closed_pipe_ends_quietly(textdet, many):
 
 
 # Loaded by every Python process that Ray starts: it stops and records any attempt to reach out.
+# It also dies of one image.
 LOOPBACK_ONLY = """
 import os, socket, sys
 log = open(os.path.join(os.path.dirname(__file__), "refused"), "a")
 def guard(event, arguments):
+    if event == "open" and str(arguments[0]).endswith("deadly.png"):
+        os._exit(9)
     if event == "socket.getaddrinfo":
         host = arguments[0]
     elif event in ("socket.connect", "socket.sendto") and isinstance(arguments[1], tuple):
@@ -232,9 +332,10 @@ def children(pid):
     return direct + [grandchild for child in direct for grandchild in children(child)]
 
 
-def test_ray_loses_and_doubles_no_row_when_a_worker_is_killed(textdet, many):
+def test_ray_survives_a_killed_worker_and_an_image_that_kills_it(textdet, many):
     pytest.importorskip("ray")
     Path("many/broken.jpg").touch()
+    os.link("one.png", "many/deadly.png")
     Path("sitecustomize.py").write_text(LOOPBACK_ONLY)
     environment = ENVIRONMENT | {"PYTHONPATH": os.pathsep.join([os.getcwd(), str(ROOT)])}
     process = start("--out", "out.jsonl", "--device", "cpu", "--ray", env=environment)
@@ -248,4 +349,9 @@ def test_ray_loses_and_doubles_no_row_when_a_worker_is_killed(textdet, many):
         process.kill()
     assert process.returncode == 1, errors
     assert Path("refused").read_text() == ""
-    assert Path("out.jsonl").read_text() == textdet("detect", "many")[1]
+    *same, last = Path("out.jsonl").read_text().splitlines()
+    assert same == textdet("detect", "many")[1].splitlines()[:-1]
+    assert json.loads(last) == {
+        "image": "many/deadly.png",
+        "error": "many/deadly.png killed its worker 3 times",
+    }

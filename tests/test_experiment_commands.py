@@ -1,6 +1,9 @@
 import json
+import re
+import shutil
 import subprocess
 import sys
+from dataclasses import asdict
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -9,10 +12,13 @@ import torch
 from helpers import ENVIRONMENT, ROOT
 from hydra import compose, initialize_config_dir
 from omegaconf import OmegaConf
+from pycocotools.coco import COCO
 
-from textdet_torch.cli.experiments import call_typed
+from textdet_torch.cli import experiments  # noqa: F401  It registers the configs' resolver.
+from textdet_torch.cli.train import recipe_of
 from textdet_torch.models.checkpoint import Checkpoint
 from textdet_torch.models.registry import MODELS, part_of
+from textdet_torch.typed import call_typed
 
 TINY = ["vocab=6", "model.windows=200"]
 SCENES = ["data.train_images=5", "data.test_images=2"]
@@ -49,9 +55,19 @@ def test_the_pretrained_experiment_is_the_shipped_models_recipe(detector):
     with initialize_config_dir(str(ROOT / "conf"), version_base="1.3"):
         config = compose("train", ["experiment=pretrained", "data.root=x"])
     assert config.data.name == "mixture"
-    shipped = detector.checkpoint.training["model"]
-    assert shipped == {key: config.model.get(key, config.get(key)) for key in shipped}
-    assert "steps" in shipped
+    shipped, stages = detector.checkpoint.training, OmegaConf.to_container(config.stages)
+    last = recipe_of(OmegaConf.to_container(config.model, resolve=True) | stages[-1], config.vocab)
+    assert shipped["stages"] == stages
+    assert shipped["model"] | {"fonts": None} == json.loads(
+        json.dumps(asdict(last) | {"fonts": None})
+    )
+
+
+def test_stages_go_on_from_each_other_and_finished_ones_are_skipped(textdet):
+    small = ["model=words", "model.batch_size=2", "model.workers=0", "model.crop=[64,64]", *SCENES]
+    assert textdet("train", *small, "stages=[{steps:1}]")[0] == 0
+    status, out, _ = textdet("train", *small, "stages=[{steps:1},{steps:2,keep:last}]")
+    assert (status, "of 1, on validation" in out, "Step 2 of 2" in out) == (0, False, True)
 
 
 def test_the_scripts_train_and_evaluate(tmp_path):
@@ -62,7 +78,13 @@ def test_the_scripts_train_and_evaluate(tmp_path):
     run("train.py", *TINY, *SCENES)
     output = run("evaluate.py", "scales=mser")
     (model,) = tmp_path.glob("outputs/train/*/model.safetensors")
-    for expected in (str(model), "2 synthetic images", "window accuracy", "step-wise", "seconds"):
+    for expected in (
+        str(model),
+        "2 synthetic images",
+        "window accuracy",
+        "95% interval",
+        "is usual",
+    ):
         assert expected in output
     (results,) = tmp_path.glob("outputs/evaluate/*")
     assert json.loads((results / "metrics.json").read_text())["data"] == "synthetic"
@@ -122,7 +144,8 @@ def test_the_report_is_self_contained_and_names_stay_text(textdet, own_images):
 def test_detections_from_a_file_score_like_the_model(textdet, own_images, kind, out):
     def f_score(source):
         assert textdet("evaluate", source, *own_images, "data.test_share=0.5")[0] == 0
-        return json.loads(newest("evaluate/*/metrics.json").read_text())["boxes"]["iou"]["f"]
+        boxes = json.loads(newest("evaluate/*/metrics.json").read_text())["boxes"]
+        return boxes["iou_upright" if kind == "icdar" else "iou"]["f"]
 
     textdet("detect", own_images[1].partition("=")[2], "--format", kind, "--out", out)
     assert f_score(f"detections={out}") == pytest.approx(f_score("checkpoint=pretrained"), abs=0.02)
@@ -132,6 +155,8 @@ def test_fine_tuning_prints_f_before_and_after(textdet, own_images):
     overrides = ["model=words", "init=pretrained", "model.steps=2", "model.batch_size=2"]
     status, out, _ = textdet("train", *overrides, *own_images)
     assert (status, "Before fine-tuning" in out, "After training" in out) == (0, True, True)
+    for text in (out, textdet("evaluate")[1]):
+        assert re.search(r"before fine-tuning +after\n +F, IoU 0.5 +[\d.]+ \(.*\) +[\d.]+ \(", text)
     assert (
         Checkpoint.load(newest("train/*/*.safetensors")).images
         > Checkpoint.load("pretrained").images
@@ -171,3 +196,67 @@ def test_asking_for_a_missing_gpu(textdet):
             2,
             "error: device cuda was asked for, but PyTorch finds no GPU\n",
         )
+
+
+def test_shared_files_name_no_folder_and_the_data_is_still_found(textdet, own_images, tmp_path):
+    assert textdet("train", *TINY, *own_images, f"checkpoint={tmp_path / 'client/model'}")[0] == 0
+    assert textdet("train", *TINY, *SCENES)[0] == 0
+    status, out, _ = textdet("evaluate", f"checkpoint={tmp_path / 'client/model'}")
+    assert (status, "2024.10" in out) == (0, True)
+    for path in (
+        tmp_path / "client/model",
+        newest("evaluate/*/report.html"),
+        newest("evaluate/*/metrics.json"),
+    ):
+        assert tmp_path.name.encode() not in path.read_bytes()
+    shutil.rmtree("outputs")
+    assert "add data= and data.root=" in textdet("evaluate", "checkpoint=client/model")[2]
+
+
+def test_checkpoint_replaces_a_model_and_nothing_else(textdet):
+    Path("notes.txt").write_text("mine")
+    command = ("train", *TINY, *SCENES, "checkpoint=notes.txt")
+    assert (textdet(*command)[0], Path("notes.txt").read_text()) == (2, "mine")
+    assert textdet(*command, "--overwrite")[0] == textdet(*command)[0] == 0
+
+
+def test_coco_results_go_to_pycocotools_and_back(textdet, sign):
+    Path("set/images").mkdir(parents=True)
+    for name, size in (("a", (520, 260)), ("b", (521, 260))):
+        sign[0].resize(size).save(f"set/images/{name}.png")
+    images = [{"id": 40 + n, "file_name": f"{name}.png"} for n, name in enumerate("ba")]
+    boxes = [
+        {"image_id": 41, "category_id": 7, "bbox": [x0, y0, x1 - x0, y1 - y0]}
+        for x0, y0, x1, y1 in sign[1].tolist()
+    ]
+    annotations = [box | {"id": number} for number, box in enumerate(boxes, 1)]
+    truth = {
+        "info": {},
+        "images": images,
+        "annotations": annotations,
+        "categories": [{"id": 7, "name": "text"}],
+    }
+    Path("set/truth.json").write_text(json.dumps(truth))
+    assert (
+        textdet(
+            "detect",
+            "set/images",
+            "--format",
+            "coco-results",
+            "--ids",
+            "set/truth.json",
+            "--out",
+            "r.json",
+        )[0]
+        == 0
+    )
+    results = COCO("set/truth.json").loadRes("r.json")
+    assert len(results.getAnnIds(imgIds=41, catIds=7)) == 5
+    assert (
+        textdet(
+            "evaluate", "detections=r.json", "data=folder", "data.root=set", "data.test_share=1"
+        )[0]
+        == 0
+    )
+    metrics = json.loads(newest("evaluate/*/metrics.json").read_text())
+    assert (metrics["boxes"]["iou"]["recall"], metrics["covered"], metrics["stray"]) == (1, 1, 0.5)

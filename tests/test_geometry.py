@@ -1,53 +1,133 @@
-import itertools
-
 import numpy as np
 import pytest
+import shapely
 import torch
+from helpers import arc, random_outlines
 from scipy.sparse import coo_matrix
 from scipy.sparse.csgraph import connected_components
 
-from textdet_torch.geometry import boxes
-from textdet_torch.geometry.candidates import Candidates, suppress
-from textdet_torch.layout.reading_order import reading_order
-from textdet_torch.runtime.pyramid import (
-    Pyramid,
-    double_with_opencv,
-    double_with_torch,
-    halve_with_opencv,
-    halve_with_torch,
-)
+from textdet_torch.geometry import boxes, outlines, warping
+from textdet_torch.geometry.candidates import Candidates
+from textdet_torch.geometry.graphs import connected_groups
+from textdet_torch.geometry.masks import outline_mask
+from textdet_torch.geometry.overlap import overlapping_pairs, shared_areas, touching_pairs
+from textdet_torch.geometry.polygons import outline_of
+from textdet_torch.geometry.rectangles import rectangles_of
+from textdet_torch.models.words.search import Picture
+from textdet_torch.runtime.pyramid import halve_with_opencv, halve_with_torch
 
 
-@pytest.mark.parametrize("seed", range(10))
-def test_overlapping_pairs_are_those_of_an_all_pairs_test(seed):
+@pytest.mark.parametrize("count", [0, 40, 400])
+@pytest.mark.parametrize("seed", range(4))
+def test_overlapping_pairs_are_those_of_an_all_pairs_test(seed, count):
     rng = np.random.default_rng(seed)
-    corners = rng.integers(-50, 300, (120, 2))
-    found = np.hstack([corners, corners + 1 + rng.exponential(25, (120, 2)).astype(int)])
-    pairs = sorted(map(sorted, np.transpose(boxes.overlapping_pairs(found)).tolist()))
+    corners = rng.integers(-50, 300, (count, 2))
+    found = np.hstack([corners, corners + 1 + rng.exponential(25, (count, 2)).astype(int)]) / (
+        1 + seed
+    )
+    pairs = sorted(map(sorted, np.transpose(overlapping_pairs(found)).tolist()))
     assert pairs == np.argwhere(np.triu(boxes.intersections(found, found), 1)).tolist()
+
+
+def test_boxes_of_different_images_do_not_pair():
+    first, second = touching_pairs(torch.tensor([[0.0, 0, 9, 9]] * 3), torch.tensor([0, 1, 0]))
+    assert sorted([*first.tolist(), *second.tolist()]) == [0, 2]
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_connected_groups_match_scipy(seed):
     first, second = np.random.default_rng(seed).integers(200, size=(2, 150))
     expected = connected_components(coo_matrix((np.ones(150), (first, second)), (200, 200)))[1]
-    np.testing.assert_array_equal(boxes.connected_groups(200, first, second), expected)
+    np.testing.assert_array_equal(
+        connected_groups(200, *map(torch.from_numpy, (first, second)))[0], expected
+    )
 
 
-def test_frames_and_polygons_are_inverses(rng):
-    frames = rng.uniform(0, 99, (9, 2)), rng.uniform(5, 50, (9, 2)), rng.uniform(-1, 1, 9)
-    for found, expected in zip(boxes.text_frames(boxes.from_frames(*frames)), frames, strict=True):
+@pytest.mark.parametrize("seed", range(5))
+def test_shared_areas_match_shapely(seed):
+    rng = np.random.default_rng(seed)
+    upright = boxes.to_outlines(np.sort(rng.integers(8, size=(40, 2, 2)) * 20 + [[0], [1]], 1))
+    first, second = (
+        outlines.join([random_outlines(rng, 60), part]) for part in (upright, upright[::-1])
+    )
+    second[:5] = first[:5]
+    expected = shapely.area(shapely.intersection(*map(shapely.polygons, (first, second))))
+    assert (expected > 0).sum() > 20
+    np.testing.assert_allclose(
+        shared_areas(*map(torch.from_numpy, (first, second))), expected, atol=0.5
+    )
+
+
+def test_frames_and_rectangles_are_inverses_at_any_angle(rng):
+    frames = rng.uniform(0, 99, (30, 2)), rng.uniform(5, 50, (30, 2)), rng.uniform(-3.1, 3.1, 30)
+    rectangles = outlines.from_frames(*frames)
+    for found, expected in zip(outlines.frames(rectangles), frames, strict=True):
         np.testing.assert_allclose(found, expected, atol=1e-3)
+    np.testing.assert_allclose(
+        rectangles_of(outlines.resample(rectangles, 14)), rectangles, atol=1e-3
+    )
+    larger = outlines.from_frames(frames[0], frames[1] + 6, frames[2])
+    padded = outlines.join([rectangles, arc()[None]])
+    np.testing.assert_allclose(
+        outlines.corners(outlines.grown(padded, np.full(31, 3)))[:30], larger, atol=1e-3
+    )
 
 
-def test_warp_moves_pixels_as_transform_moves_polygons():
+@pytest.mark.parametrize("seed", range(20))
+def test_a_polygon_keeps_its_points_and_finds_its_ends(seed):
+    rng = np.random.default_rng(seed)
+    curve = arc(turn=rng.uniform(0.5, 2.6), pairs=int(rng.integers(3 + 2 * (seed % 2), 9)))
+    points = np.delete(curve, 1, axis=0) if seed % 2 else curve
+    outline = outline_of(
+        np.roll(points, rng.integers(len(points)), 0)[:: rng.choice([-1, 1])], False
+    )
+    np.testing.assert_allclose(outlines.corners(outline[None]), outlines.corners(curve[None]))
+    assert shapely.Polygon(outline).symmetric_difference(shapely.Polygon(points)).area < 0.01
+
+
+def test_warp_moves_pixels_as_transform_moves_points():
     image = np.zeros((40, 40), np.uint8)
     image[10:20, 4:30] = 255
-    matrix = boxes.translation(45, 3) @ boxes.rotation(np.pi / 2) @ np.diag([0.5, 0.5, 1])
-    rows, columns = boxes.warp(image, matrix, (50, 50), (0,)).nonzero()
-    moved = boxes.to_boxes(boxes.transform(boxes.to_polygons([4, 10, 30, 20]), matrix))
+    matrix = warping.translation(45, 3) @ warping.rotation(np.pi / 2) @ np.diag([0.5, 0.5, 1])
+    rows, columns = warping.warp(image, matrix, (50, 50), (0,)).nonzero()
+    moved = boxes.to_boxes(warping.transform(boxes.to_outlines([4, 10, 30, 20]), matrix))
     np.testing.assert_allclose(
         moved[0], [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]
+    )
+
+
+@pytest.mark.parametrize("quarters", range(4))
+def test_straightening_gives_back_the_pixels_of_a_turned_box(rng, quarters):
+    image, outline = (
+        rng.integers(256, size=(50, 50, 3), dtype=np.uint8),
+        boxes.to_outlines([5, 10, 45, 20]),
+    )
+    matrix = (
+        warping.translation(25, 25)
+        @ warping.rotation(-quarters * np.pi / 2)
+        @ warping.translation(-25, -25)
+    )
+    strip = warping.straighten(
+        np.rot90(image, quarters).copy(), warping.transform(outline[0], matrix), 0.2
+    )
+    np.testing.assert_array_equal(strip, image[8:22, 3:47])
+
+
+def test_straightening_an_arc_and_a_very_long_word():
+    radius = np.hypot(*(np.indices((400, 400)) + 0.5 - 200)).astype(np.float32)
+    strip = warping.straighten(radius, arc(pairs=30), 0)
+    assert np.ptp(strip, axis=1).max() < 1
+    ramp = np.tile(np.arange(40_000, dtype=np.float32), (8, 1))
+    np.testing.assert_allclose(
+        warping.straighten(ramp, boxes.to_outlines([0, 0, 40_000, 8])[0], 0), ramp, atol=0.1
+    )
+
+
+def test_a_mask_holds_just_the_pixels_of_a_box():
+    expected = np.zeros((20, 30), np.uint8)
+    expected[4:9, 3:25] = 1
+    np.testing.assert_array_equal(
+        outline_mask(boxes.to_outlines([3, 4, 25, 9]), (20, 30)), expected
     )
 
 
@@ -66,44 +146,27 @@ def test_both_devices_halve_alike(rng, shape):
     assert torch.equal(halve_with_opencv(image), halve_with_torch(image))
 
 
-@pytest.mark.parametrize("shape", [(8, 8, 3), (24, 136, 3)])
-def test_both_devices_double_alike(rng, shape):
-    image = torch.tensor(rng.integers(256, size=shape, dtype=np.uint8))[:, 1:]
-    assert torch.equal(double_with_opencv(image), double_with_torch(image))
-
-
-def test_a_cut_equals_a_slice_of_the_padded_image(rng):
-    image = rng.integers(256, size=(20, 30, 3), dtype=np.uint8)
+def test_a_pasted_piece_equals_a_slice_of_the_padded_image(rng):
     padded = np.full((100, 110, 3), [1, 2, 3], np.uint8)
-    padded[40:60, 40:70] = image
+    padded[41:59, 41:69] = rng.integers(256, size=(18, 28, 3))
+    picture = Picture(0, padded[40:60, 40:70].copy())
     for x, y, width, height in np.hstack(
         [rng.integers(-25, 35, (50, 2)), rng.integers(1, 25, (50, 2))]
     ):
-        cut = Pyramid(torch.tensor(image)).cut(
-            0, x, y, x + width, y + height, torch.tensor(padded[0, 0])
-        )
-        np.testing.assert_array_equal(cut, padded[40 + y :, 40 + x :][:height, :width])
-
-
-@pytest.mark.parametrize("degrees", [0, 15, -20])
-def test_reading_order_of_a_tilted_paragraph(rng, degrees):
-    grid = [
-        [70 * c, 26 * r, 70 * c + 60, 26 * r + 20] for r, c in itertools.product(range(4), range(8))
-    ]
-    polygons = boxes.transform(boxes.to_polygons(grid), boxes.rotation(np.radians(degrees)))
-    shuffled = rng.permutation(32)
-    order, lines = reading_order(polygons[shuffled])
-    assert shuffled[order].tolist() == list(range(32))
-    assert lines.tolist() == np.repeat(range(4), 8).tolist()
-
-
-def test_distant_words_on_one_row_are_separate_lines_read_from_the_left():
-    order, lines = reading_order(boxes.to_polygons([[500, 0, 560, 20], [0, 3, 60, 23]]))
-    assert (order.tolist(), lines.tolist()) == ([1, 0], [0, 1])
+        picture.paste(0, y, x, piece := np.zeros((height, width, 3), np.uint8))
+        np.testing.assert_array_equal(piece, padded[40 + y :, 40 + x :][:height, :width])
 
 
 def test_suppression_merges_repeats_and_drops_fragments():
-    found = boxes.to_polygons([[0, 0, 100, 20], [2, 0, 102, 20], [10, 2, 30, 18], [0, 40, 50, 60]])
-    scores = np.array([0.9, 0.9, 0.8, 0.7])
-    kept = suppress(Candidates(found, scores, scores))
-    assert boxes.to_boxes(kept.polygons).tolist() == [[1, 0, 101, 20], [0, 40, 50, 60]]
+    found = boxes.to_outlines([[0, 0, 100, 20], [2, 0, 102, 20], [10, 2, 30, 18], [0, 40, 50, 60]])
+    found[1] = np.roll(found[1], 2, axis=0)  # The same word, taken to be upside down.
+    kept = Candidates(found, np.array([0.9, 0.9, 0.8, 0.7])).without_repeats()
+    np.testing.assert_array_equal(
+        kept.outlines, boxes.to_outlines([[1, 0, 101, 20], [0, 40, 50, 60]])
+    )
+
+
+def test_suppression_is_greedy_along_a_chain():
+    chain = boxes.to_outlines([[10 * n, 0, 10 * n + 20, 10] for n in range(9)])
+    kept = Candidates(chain, np.linspace(0.9, 0.5, 9)).without_repeats()
+    np.testing.assert_array_equal(kept.outlines, chain[::2])

@@ -109,17 +109,21 @@ def test_triton_kernel_equals_the_plain_network_in_the_interpreter():
 
 
 @pytest.mark.parametrize(("capability", "instruction"), [(80, "mma.sync"), (90, "wgmma")])
-def test_triton_kernel_compiles_to_tensor_core_code(capability, instruction):
+def test_triton_kernel_compiles_to_tensor_core_code(capability, instruction, tmp_path):
     triton = pytest.importorskip("triton")
     from triton.backends.compiler import GPUTarget
 
-    from textdet_torch.models.windows.kernels.linear_triton import CONSTANTS, project_kernel
+    from textdet_torch.models.windows.kernels.linear_triton import CONSTANTS, WARPS, project_kernel
 
     constants = CONSTANTS | {"VOCAB": 224}
     signature = dict.fromkeys(project_kernel.arg_names, "*fp32") | {"height": "i32", "width": "i32"}
     signature |= dict.fromkeys(constants, "constexpr")
     source = triton.compiler.ASTSource(project_kernel, signature, constants)
-    compiled = triton.compile(source, target=GPUTarget("cuda", capability, 32))
+    compiled = triton.compile(
+        source, target=GPUTarget("cuda", capability, 32), options={"num_warps": WARPS}
+    )
     assert instruction in compiled.asm["ptx"]
-    assert compiled.asm["cubin"]
+    (tmp_path / "kernel").write_bytes(compiled.asm["cubin"])
+    usage = [triton.knobs.nvidia.cuobjdump.path, "-res-usage", tmp_path / "kernel"]
+    assert b"STACK:0 " in subprocess.check_output(usage)  # No register is spilled.
     assert compiled.metadata.shared < 160_000  # What one block may have on an A100.

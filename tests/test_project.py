@@ -8,14 +8,13 @@ import sys
 import sysconfig
 import tomllib
 from importlib.metadata import packages_distributions
-from pathlib import Path
 
 import pytest
 from helpers import ENVIRONMENT, ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 LAYERS = [
     "geometry",
+    "drawing",
     "sources",
     "dictionary",
     "runtime",
@@ -26,6 +25,7 @@ LAYERS = [
     "evaluation",
     "models",
     "results",
+    "redaction",
     "detector",
     "batch",
     "cli",
@@ -47,8 +47,15 @@ def test_imports_point_one_way():
     for importer, (package, *inside) in imports():
         if package == "textdet_torch" and inside:
             assert rank.get(inside[0], -1) <= rank.get(importer, -1), (importer, inside)
-            assert inside[0] != "baselines" or importer == "baselines"
         assert package not in ("hydra", "omegaconf", "argparse") or importer == "cli"
+
+
+def test_only_the_registry_names_a_model_family():
+    for path in (ROOT / "textdet_torch").rglob("*.py"):
+        if path.parent.name not in ("words", "windows", "regions", "kernels"):
+            assert not re.search(
+                r"textdet_torch\.models\.(words|windows|regions)", path.read_text()
+            ), path
 
 
 def test_every_dependency_is_used_and_pinned():
@@ -62,46 +69,6 @@ def test_every_dependency_is_used_and_pinned():
     assert listed == {
         line.partition("=")[0] for line in (ROOT / "requirements.txt").read_text().split()
     }
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    for target, _, anchor in re.findall(r"\]\((?!http)([^)#]*)(#([^)]*))?\)", page.read_text()):
-        path = page.parent / target if target else page
-        assert path.exists(), target
-        headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE) if anchor else []
-        assert not anchor or anchor in [
-            re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings
-        ]
-
-
-def examples(page):
-    return re.findall(r"```(python|sh)\n(.*?)```", page.read_text(), re.DOTALL)
-
-
-@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda p: p.name)
-def test_the_examples_run(page, textdet, sign, scenes, monkeypatch):
-    for folder in ("photos", "labelled"):
-        Path(folder).mkdir()
-    sign[0].save("photos/sign.jpg")
-    for number, sample in enumerate(scenes.train[:5]):
-        Path(f"labelled/{number}.jpg").write_bytes(sample.source)
-        lines = [",".join(map(str, word.ravel())) + ",word" for word in sample.words]
-        Path(f"labelled/{number}.txt").write_text("\n".join(lines))
-    for language, code in examples(page):
-        if language == "python":
-            exec(code, {})
-            continue
-        for line in code.splitlines():
-            feed, _, command = line.rpartition("textdet ")
-            Path("stdin").write_bytes(subprocess.check_output(feed.rstrip("| ") or ":", shell=True))
-            arguments = command.replace('"', "").split()
-            if arguments[0] == "train":
-                arguments += ["model.steps=2"] if "model=words" in arguments else SMALL
-            with open("stdin") as stdin:
-                monkeypatch.setattr("sys.stdin", stdin)
-                status, _, errors = textdet(*arguments)
-            assert status == 0, (line, errors)
 
 
 def test_the_gpu_proof_runs_on_a_cpu_without_hydra(tmp_path):

@@ -3,14 +3,16 @@ import logging
 
 import numpy as np
 import pytest
-from helpers import DATA, needs_data
+from helpers import DATA, arc, needs_data
 from PIL import Image
 
 from textdet_torch import TextDetError
 from textdet_torch.data import datasets
 from textdet_torch.data.folder import folder
 from textdet_torch.data.sample import Sample, split_by_image
-from textdet_torch.geometry.boxes import text_frames, to_boxes
+from textdet_torch.geometry.boxes import to_boxes
+from textdet_torch.geometry.outlines import areas as outline_areas
+from textdet_torch.geometry.outlines import frames, from_frames
 
 WORD = [10, 20, 50, 30]
 CORNERS = [[10, 20], [50, 20], [50, 30], [10, 30]]
@@ -43,7 +45,44 @@ def json_line(**more):
     return json.dumps({"image": "/elsewhere/a.jpg", "width": 100, "height": 60, "words": [word]})
 
 
+def cvat(shape='<box label="text" xtl="10.00" ytl="20.00" xbr="50.00" ybr="30.00"/>'):
+    image = f'<image name="images/a.jpg" width="100" height="60">{shape}<tag/></image>'
+    return f"<annotations>\n{image}</annotations>"
+
+
+def voc(
+    shape="<bndbox><xmin>11</xmin><ymin>21</ymin><xmax>50</xmax><ymax>30</ymax></bndbox>",
+    difficult=0,
+):
+    size = "<size><width>100</width><height>60</height></size>"
+    thing = f"<object><name>text</name><difficult>{difficult}</difficult>{shape}</object>"
+    return f"<annotation>\n{size}{thing}</annotation>"
+
+
+def label_studio(text="word", **more):
+    value = {"x": 10, "y": 100 / 3, "width": 40, "height": 100 / 6} | more
+    common = {"id": "r", "original_width": 100, "original_height": 60}
+    result = [
+        common | {"type": "rectangle", "value": value},
+        common | {"type": "textarea", "value": value | {"text": [text]}},
+    ]
+    return json.dumps(
+        [{"data": {"ocr": "/data/upload/1/0a1b2c3d-a.jpg"}, "annotations": [{"result": result}]}]
+    )
+
+
+def funsd(text="word"):
+    return json.dumps({"form": [{"box": [0, 0, 90, 50], "words": [{"box": WORD, "text": text}]}]})
+
+
 FILES = {
+    "cvat": ("annotations.xml", cvat()),
+    "cvat polygon": ("annotations.xml", cvat('<polygon points="50,20;50,30;10,30;10,20"/>')),
+    "voc": ("Annotations/a.xml", voc()),
+    "label studio": ("project.json", label_studio()),
+    "funsd": ("annotations/a.json", funsd()),
+    "yolo prediction": ("labels/a.txt", f"0 0.3 {25 / 60} 0.4 {10 / 60} 0.87\n"),
+    "coco with flags as text": ("all.json", coco(iscrowd="0", ignore="false")),
     "icdar2013": ("gt/gt_a.txt", '10, 20, 49, 29, "1,000"\n'),
     "icdar2013 from a spreadsheet": ("gt/gt_a.txt", '"10";" 20";"49";"29";"word"\n'),
     "icdar2013 with spaces": ("images/a.txt", '10 20 49 29 "a \\"b\\""\n'),
@@ -99,7 +138,7 @@ def test_msra_boxes_follow_the_stored_pixels(tmp_path, orientation):
     rows, columns = (sample.read()[..., 0] > 128).nonzero()
     expected = [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]
     assert to_boxes(sample.words).tolist() == [expected]
-    assert text_frames(sample.words)[2] == 0
+    assert outline_areas(sample.words) == 400
 
 
 @pytest.mark.parametrize(
@@ -110,8 +149,95 @@ def test_a_stated_size_can_show_that_boxes_are_in_stored_pixels(tmp_path, file):
 
 
 def test_msra_angles_turn_about_the_centre(tmp_path):
-    frames = text_frames(read(tmp_path, [("a.gt", "0 0 10 20 40 10 0.3")]).words)
-    np.testing.assert_allclose(np.column_stack(frames), [[30, 25, 40, 10, 0.3]], atol=1e-4)
+    found = frames(read(tmp_path, [("a.gt", "0 0 10 20 40 10 0.3")]).words)
+    np.testing.assert_allclose(np.column_stack(found), [[30, 25, 40, 10, 0.3]], atol=1e-4)
+
+
+SIXTY = from_frames(np.array([[30, 25]]), np.array([[40, 10]]), np.radians([60]))[0].astype(float)
+CURVE = (arc() - [150, 70]) / 5 + [30, 10]
+
+
+def flat(points, separator=","):
+    return separator.join(map(str, np.ravel(points)))
+
+
+@pytest.mark.parametrize(
+    "file",
+    [
+        ("gt_a.txt", flat(SIXTY) + ",word"),
+        ("a.gt", f"0 0 10 20 40 10 {np.pi / 3}"),
+        ("a.txt", "0 " + flat(np.roll(SIXTY, 1, axis=0) / [100, 60], " ")),
+        ("a.json", coco(segmentation=[SIXTY[::-1].ravel().tolist()])),
+        ("a.json", coco(attributes={"rotation": 60})),
+        ("a.xml", cvat('<box xtl="10" ytl="20" xbr="50" ybr="30" rotation="60.00"/>')),
+        (
+            "a.xml",
+            voc(
+                "<robndbox><cx>30</cx><cy>25</cy><w>40</w><h>10</h>"
+                f"<angle>{np.pi / 3}</angle></robndbox>"
+            ),
+        ),
+        ("a.json", label_studio(x=SIXTY[0, 0], y=SIXTY[0, 1] / 0.6, rotation=60)),
+    ],
+)
+def test_a_steep_word_keeps_its_angle_and_sides(tmp_path, file):
+    np.testing.assert_allclose(read(tmp_path, [file]).words, [SIXTY], atol=1e-3)
+
+
+def test_a_word_upside_down_stays_so_where_the_format_orders_its_corners(tmp_path):
+    upside_down = np.roll(CORNERS, 2, axis=0)
+    np.testing.assert_array_equal(
+        read(tmp_path, [("a.txt", flat(upside_down) + ",x")]).words, [upside_down]
+    )
+
+
+@pytest.mark.parametrize("points", [CURVE, CURVE[[0, 3, 6, 7, 10, 13]]], ids=["14", "6"])
+@pytest.mark.parametrize("ending", ["", ",word", ",1999", ",a,b"])
+def test_an_outline_keeps_all_its_points(tmp_path, points, ending):
+    np.testing.assert_allclose(
+        read(tmp_path, [("a.jpg.txt", flat(points) + ending)]).words, [points]
+    )
+
+
+@pytest.mark.parametrize(
+    "text", ["1,000", "1,000,000", "2,500,300", "3,000 won", "Latin,7", "0.93"]
+)
+def test_a_number_after_four_corners_is_the_word(tmp_path, text):
+    np.testing.assert_array_equal(
+        read(tmp_path, [("a.txt", f"{flat(CORNERS)},{text}")]).words, [CORNERS]
+    )
+
+
+def test_total_texts_triangles_and_stray_clicks(tmp_path):
+    sample = read(
+        tmp_path, [("a.jpg.txt", f"{flat(CORNERS)},a\n" * 3 + "1,1,9,1,9,9,###\n5,5,###")]
+    )
+    assert (len(sample.words), to_boxes(sample.ignored).tolist()) == (3, [[1, 1, 9, 9]])
+
+
+def test_au_mstrs_labels_belong_to_their_own_folder(tmp_path):
+    for level, script in enumerate(("Bengali", "Latin")):
+        (tmp_path / script / "GT").mkdir(parents=True)
+        Image.new("L", (100, 60), level).save(tmp_path / script / f"img_00{level}.png")
+        for number in range(2):
+            (tmp_path / script / f"GT/GT00{number}.txt").write_text(
+                f"{flat(CORNERS, ', ')}\n" * (1 + level)
+            )
+    found = [(sample.name, len(sample.words)) for sample in folder(tmp_path, None, 1, 0).test]
+    assert found == [("Bengali/img_000.png", 1), ("Latin/img_001.png", 2)]
+
+
+def test_yolo_follows_links_and_takes_an_unlabelled_image_for_background(tmp_path):
+    for name in ("elsewhere", "set/labels"):
+        (tmp_path / name).mkdir(parents=True)
+    (tmp_path / "set/images").symlink_to(tmp_path / "elsewhere")
+    for level in range(2):
+        Image.new("L", (100, 60), level).save(tmp_path / f"elsewhere/{level}.png")
+    (tmp_path / "set/labels/0.txt").write_text("0 0.5 0.5 0.2 0.2")
+    assert [sample.is_text_free for sample in folder(tmp_path / "set", None, 1, 0).test] == [
+        False,
+        True,
+    ]
 
 
 @pytest.mark.parametrize(
@@ -119,6 +245,11 @@ def test_msra_angles_turn_about_the_centre(tmp_path):
     [
         ("gt_a.txt", '10 20 49 29 "###"'),
         ("gt_a.txt", "10,20,50,20,50,30,10,30,###"),
+        ("gt_a.txt", "10,20,50,20,50,30,10,30,Latin,###"),
+        ("a.xml", cvat().replace('"text"', '"###"')),
+        ("a.xml", voc(difficult=1)),
+        ("a.json", label_studio("###")),
+        ("a.json", funsd(" ")),
         ("a.gt", "0 1 10 20 40 10 0"),
         ("a.xml", xml(inside="<tag>###</tag>")),
         ("a.json", coco(iscrowd=1)),

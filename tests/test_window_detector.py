@@ -8,9 +8,10 @@ from helpers import write_words
 from PIL import Image
 
 from textdet_torch import TextDetector
+from textdet_torch.cli.scoring import evaluate_detector
 from textdet_torch.data.sample import Sample
-from textdet_torch.evaluation.scoring import evaluate_detector
-from textdet_torch.geometry.boxes import intersections, to_polygons
+from textdet_torch.detector import Query
+from textdet_torch.geometry.boxes import intersections, to_outlines
 from textdet_torch.models.checkpoint import Checkpoint
 from textdet_torch.models.windows.examples import (
     BACKGROUND,
@@ -18,9 +19,10 @@ from textdet_torch.models.windows.examples import (
     UNUSED,
     WindowSource,
     character_boxes,
+    window_figures,
 )
 from textdet_torch.models.windows.fixed_scales import FIXED_SCALES
-from textdet_torch.models.windows.mser_scales import LETTER_HEIGHT, local_scans, thesis_scans
+from textdet_torch.models.windows.mser_scales import LETTER_HEIGHT, local_boxes, thesis_boxes
 from textdet_torch.models.windows.network import WindowSettings
 from textdet_torch.models.windows.recipe import WindowRecipe
 
@@ -31,8 +33,8 @@ CPU = torch.device("cpu")
 def sample(rng):
     file = io.BytesIO()
     Image.fromarray(rng.integers(256, size=(200, 300), dtype=np.uint8)).save(file, "PNG")
-    characters = to_polygons([[x, 50, x + 20, 90] for x in range(40, 240, 20)])
-    words, ignored = to_polygons([40, 50, 240, 90]), to_polygons([0, 150, 50, 200])
+    characters = to_outlines([[x, 50, x + 20, 90] for x in range(40, 240, 20)])
+    words, ignored = to_outlines([40, 50, 240, 90]), to_outlines([0, 150, 50, 200])
     return Sample("noise", file.getvalue(), words, characters, ignored)
 
 
@@ -81,13 +83,13 @@ def soft(image):
 
 def test_each_size_of_text_is_scanned_at_its_own_scale_and_place():
     image, truth = write_words((1600, 1200), [("HUNTER", 100, 100, 240), ("MARKET", 1000, 900, 60)])
-    scans = local_scans(soft(image), WindowSettings())
-    places = np.array([scan.box for scan in scans])
+    chosen = local_boxes(soft(image), WindowSettings())
+    places = np.array([each.box for each in chosen])
     for box in truth / 2:
         covering = np.flatnonzero(
             intersections(places, box[None])[:, 0] > 0.95 * np.prod(box[2:] - box[:2])
         )
-        heights = [scans[index].scale[1] * (box[3] - box[1]) for index in covering]
+        heights = [chosen[index].scale[1] * (box[3] - box[1]) for index in covering]
         assert any(height == pytest.approx(LETTER_HEIGHT, rel=0.25) for height in heights)
     assert not intersections(places, np.array([[0, 500, 200, 600]])).any()
 
@@ -97,9 +99,11 @@ def test_the_thesis_scales_each_axis_over_the_whole_image():
     for x in range(20, 380, 40):
         image[99:165, x - 1 : x + 21] = 120
         image[100:164, x : x + 20] = 30
-    scans = thesis_scans(image, WindowSettings())
-    assert {scan.box for scan in scans} == {(0, 0, 400, 300)}
-    np.testing.assert_allclose([scan.scale for scan in scans], [[1.6, 0.5]] * len(scans), rtol=0.1)
+    chosen = thesis_boxes(image, WindowSettings())
+    assert {each.box for each in chosen} == {(0, 0, 400, 300)}
+    np.testing.assert_allclose(
+        [each.scale for each in chosen], [[1.6, 0.5]] * len(chosen), rtol=0.1
+    )
 
 
 def test_the_literal_map_is_the_best_window_over_each_pixel(network, rng, monkeypatch):
@@ -115,8 +119,10 @@ def test_the_literal_map_is_the_best_window_over_each_pixel(network, rng, monkey
 
 @pytest.mark.parametrize("scales", ["mser", "fixed"])
 def test_a_trained_model_finds_text_in_new_scenes(linear, scenes, scales):
-    metrics = evaluate_detector(TextDetector(linear, "cpu"), scenes.test, scales).metrics()
-    assert metrics["window_accuracy"] > 0.8
+    metrics = evaluate_detector(
+        TextDetector(linear, "cpu"), scenes.test, Query(scales=scales)
+    ).metrics()
+    assert window_figures(linear.network, scenes.test)["window_accuracy"] > 0.8
     assert metrics["pixel_auc_stepwise"] > 0.4
 
 

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from textdet_torch.results import Failure, Words
 
 __all__ = ["Failure", "ImageError", "TextDetError", "TextDetector", "Words"]
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 _HOMES = {"TextDetector": "detector", "Words": "results", "Failure": "results"}
 

@@ -3,13 +3,16 @@
 import cv2
 import numpy as np
 
+from textdet_torch.geometry.outlines import sizes
+
 GREEN, RED, BLUE = (0, 200, 80), (235, 40, 40), (30, 120, 255)
 
 
-def draw_polygons(image: np.ndarray, polygons: np.ndarray, colour: tuple[int, int, int]) -> None:
-    """Outline (n, 4, 2) polygons on an RGB image, in place."""
-    corners = list(((polygons - 0.5) * 16).round().astype(np.int32))
-    thickness = max(2, round(min(image.shape[:2]) / 500))
+def draw_outlines(image: np.ndarray, outlines: np.ndarray, colour: tuple[int, int, int]) -> None:
+    """Draw (n, k, 2) outlines on an RGB image, in place."""
+    corners = list(((outlines - 0.5) * 16).round().astype(np.int32))
+    small = len(outlines) and np.median(sizes(outlines)) < 20  # A thick line would hide the text.
+    thickness = 1 if small else max(2, round(min(image.shape[:2]) / 500))
     cv2.polylines(image, corners, True, colour, thickness, cv2.LINE_AA, shift=4)
 
 

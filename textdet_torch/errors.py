@@ -13,3 +13,8 @@ def require(condition: object, message: str) -> None:
     """Raise :class:`TextDetError` with ``message`` unless ``condition`` holds."""
     if not condition:
         raise TextDetError(message)
+
+
+def install_hint(*packages: str) -> str:
+    """How to get optional packages, in or outside a checkout."""
+    return f"another package: pip install {' '.join(packages)}"

@@ -4,5 +4,14 @@ defaults:
   - override /model: words
 
 model:
-  steps: 48000
   fonts: ${data.root}/fonts
+  batch_size: 32
+  learning_rate: 0.004
+  synthetic_share: 0.42
+  keep: last
+  workers: 1
+
+stages:
+  - {steps: 6000, cool_share: 0}
+  - {steps: 8500, cool_share: 0.8, mined_share: 0.35}
+  - {steps: 12000, cool_share: 0, mined_share: 0.3}

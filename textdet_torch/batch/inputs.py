@@ -1,38 +1,42 @@
-"""From what was typed on the command line to the names of image files, each once."""
+"""From what was typed on the command line to the names of files, each once."""
 
+import fnmatch
 import glob
 import os
 import sys
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from textdet_torch.errors import ImageError
-from textdet_torch.sources.images import SUFFIXES, ImageFile
+from textdet_torch.files import walk
+from textdet_torch.sources.pages import KNOWN_SUFFIXES, is_image, kind_of
 
 
 class Item(NamedTuple):
-    """An input: its name, why it cannot be read if that is known, and its finished pages."""
+    """An input's name, and why it cannot be read if that is known.
+
+    ``done`` has the parts of it that need no row, and ``root`` is the folder that it was found in.
+    """
 
     name: str
-    error: str | None = None
-    done_pages: frozenset[int] = frozenset()
+    error: str = ""
+    done: frozenset[Any] = frozenset()
+    root: str | None = None
 
 
 class InputFinder:
     """Iterates lazily over files, folders, globs and lists. ``skipped`` counts other files.
 
-    Nothing under the ``excluded`` paths is taken from a folder or glob, so a run never reads its
-    own output.
+    A path for which ``is_output`` holds is not taken from a folder or glob, so a run never reads
+    what it wrote.
     """
 
     def __init__(
-        self, inputs: Sequence[str], lists: Sequence[str], excluded: Iterable[Path]
+        self, inputs: Sequence[str], lists: Sequence[str], is_output: Callable[[str], bool]
     ) -> None:
         self.skipped = 0
-        self._inputs, self._lists = inputs, lists
-        self._excluded = tuple(os.path.realpath(path) + os.sep for path in excluded)
+        self._inputs, self._lists, self._is_output = inputs, lists, is_output
 
     def __iter__(self) -> Iterator[Item]:
         seen = set()
@@ -47,11 +51,7 @@ class InputFinder:
             if name == "-":
                 yield from self._listed(name)
             elif not os.path.lexists(name) and glob.escape(name) != name:
-                matches = sorted(glob.glob(os.path.expanduser(name), recursive=True))
-                if not matches:
-                    yield Item(name, f"no file matches {name}")
-                for match in matches:
-                    yield from self._found(match, frozenset())
+                yield from self._globbed(name)
             else:
                 yield from self._named(name)
         for name in self._lists:
@@ -65,38 +65,67 @@ class InputFinder:
                     yield from self._named(path if os.path.lexists(path) else path.strip(' \t"'))
 
     def _named(self, name: str) -> Iterator[Item]:
-        yield from self._folder(name, frozenset()) if os.path.isdir(name) else [Item(name)]
+        yield from self._found(name, name) if os.path.isdir(name) else [Item(name)]
 
-    def _folder(self, folder: str, parents: frozenset[str]) -> Iterator[Item]:
-        real = os.path.realpath(folder)
-        if real in parents:  # A link back up the tree.
-            return
-        try:
-            names = sorted(os.listdir(folder))
-        except OSError as error:
-            yield Item(folder, f"cannot read the folder {folder}: {error.strerror}")
-            return
-        for name in names:
-            yield from self._found(os.path.join(folder, name), parents | {real})
+    def _globbed(self, pattern: str) -> Iterator[Item]:
+        parts = Path(os.path.expanduser(pattern)).parts
+        fixed = next(n for n, part in enumerate(parts) if glob.escape(part) != part)
+        root = os.path.join("." if pattern.startswith("./") else "", *parts[:fixed])
+        matches = sorted(set(_matches(root, parts[fixed:], frozenset())))
+        if not matches:
+            yield Item(pattern, f"no file matches {pattern}")
+        for match, error in matches:
+            yield from [Item(match, error)] if error else self._found(match, root)
 
-    def _found(self, path: str, parents: frozenset[str]) -> Iterator[Item]:
-        if self._excluded and (os.path.realpath(path) + os.sep).startswith(self._excluded):
-            return
-        if os.path.isdir(path):
-            yield from self._folder(path, parents)
-        elif _is_meant_as_image(path):
-            yield Item(path)
-        else:
-            self.skipped += 1
+    def _found(self, path: str, root: str) -> Iterator[Item]:
+        def wanted(name: str) -> bool:
+            return not self._is_output(name)
+
+        for name, error in (
+            walk(path, wanted) if os.path.isdir(path) else [(path, "")] * wanted(path)
+        ):
+            if error or _is_meant_as_input(name):
+                yield Item(name, error, root=root)
+            else:
+                self.skipped += 1
 
 
-def _is_meant_as_image(path: str) -> bool:
-    name = os.path.basename(path)
-    if name.startswith("._") or (os.path.exists(path) and not os.path.isfile(path)):
-        return False  # A resource fork from macOS, or a pipe that would never answer.
-    if os.path.splitext(name)[1].lower() in SUFFIXES:
-        return True
+def _matches(
+    place: str, parts: Sequence[str], parents: frozenset[str]
+) -> Iterator[tuple[str, str]]:
+    """What ``glob`` gives, and also the folders that it would pass over as unreadable."""
+    if not parts:
+        yield place, ""
+        return
+    part, rest = parts[0], parts[1:]
     try:
-        return bool(ImageFile(path).sizes)
-    except ImageError:
-        return False
+        if glob.escape(part) == part:
+            os.lstat(os.path.join(place, part))
+            names = [part]
+        else:
+            names = [n for n in os.listdir(place or ".") if part[0] == "." or n[0] != "."]
+            names = fnmatch.filter(names, part)
+    except (FileNotFoundError, NotADirectoryError):
+        return
+    except OSError as error:
+        yield place, f"cannot read the folder {place}: {error.strerror}"
+        return
+    if part == "**" and rest:
+        if (real := os.path.realpath(place)) in parents:  # A link back up the tree.
+            return
+        yield from _matches(place, rest, parents)
+        rest, parents = parts, parents | {real}
+    for path in (os.path.join(place, name) for name in names):
+        if not rest or os.path.isdir(path):
+            yield from _matches(path, rest, parents)
+
+
+def _is_meant_as_input(path: str) -> bool:
+    name = os.path.basename(path)
+    if name.startswith("._") or (not os.path.isfile(path) and os.path.exists(path)):
+        return False  # A resource fork from macOS, or a pipe that would never answer.
+    if os.path.splitext(name)[1].lower() in KNOWN_SUFFIXES:
+        return True
+    with suppress(OSError):
+        return kind_of(path) != "image" or is_image(path)
+    return False

@@ -1,104 +1,109 @@
 """The work done for each input: one row a page, and any pictures asked for."""
 
-import hashlib
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any, TypeAlias
-
-import numpy as np
-from PIL import Image
+from functools import partial
+from typing import Any, NamedTuple
 
 from textdet_torch.batch.inputs import Item
-from textdet_torch.detector import TextDetector
-from textdet_torch.drawing import heat_map
+from textdet_torch.batch.pictures import Pictures
+from textdet_torch.batch.stamps import Stamp, stamp_of
+from textdet_torch.detector import Query, TextDetector
+from textdet_torch.formats.json_lines import Row, encode_row
 from textdet_torch.results import Failure
-from textdet_torch.runtime.predictor import Findings
-from textdet_torch.runtime.workers import Page, pages_of
-
-Row: TypeAlias = dict[str, Any]
-
-_MAX_JPEG_SIDE = 65_500
+from textdet_torch.runtime.workers import map_pages
+from textdet_torch.sources.pages import DPI, EVERY, Page, check_sampling, pages_of
 
 
-def unique_stem(name: str, page: int | None) -> str:
-    """A file name that no other input gets: its own stem, and a hash of its whole path."""
-    stem = Path(name).stem.encode("utf-8", "replace")[:150].decode("utf-8", "ignore")
-    digest = hashlib.sha256(os.fsencode(os.path.abspath(name))).hexdigest()[:12]
-    return f"{stem}-{digest}" + (f"-page{page}" if page else "")
+class Outcome(NamedTuple):
+    """A finished row, encoded by its worker, with what the main thread needs to know of it."""
+
+    name: str
+    line: bytes
+    words: int
+    error: str | None
+    stamp: Stamp | None
+
+    @classmethod
+    def of(cls, row: Row, stamp: Stamp | None = None) -> "Outcome":
+        """Encode a row."""
+        return cls(
+            row["image"], encode_row(row), len(row.get("words", ())), row.get("error"), stamp
+        )
+
+
+def part_of_input(place: Mapping[str, Any]) -> Any:
+    """Which page or moment a row or a page is, or ``None`` for a whole file."""
+    return place.get("page") or (("frame" in place or None) and (place["frame"], place["time"]))
 
 
 @dataclass(frozen=True)
 class Job:
-    """Everything that decides the output, besides the model. The paths are folders.
+    """Everything that decides the output, besides the model.
 
     ``folder`` is where relative names start, which a worker on another machine cannot know.
     """
 
-    threshold: float | None = None
-    scales: str = "mser"
-    draw: Path | None = None
-    heat_maps: Path | None = None
-    crops: Path | None = None
+    query: Query = field(default_factory=Query)
+    level: str = "word"
+    dpi: float = DPI
+    every: float = EVERY
+    pictures: Pictures = field(default_factory=Pictures)
+    stamped: bool = False
     folder: str = field(default_factory=os.getcwd)
 
-    def rows(
+    def __post_init__(self) -> None:
+        check_sampling(self.dpi, self.every)
+
+    def settings(self) -> dict[str, str]:
+        """What a resumed run must share with the one that it finishes."""
+        values = (
+            vars(self.query)
+            | vars(self.pictures)
+            | {"level": self.level, "dpi": float(self.dpi), "every": float(self.every)}
+        )
+        return {key: str(value) for key, value in values.items()}
+
+    def run(
         self, detector: TextDetector, items: Iterable[Item], workers: int | None = None
-    ) -> Iterator[Row]:
+    ) -> Iterator[Outcome]:
         """Rows in input order. A row comes only after its pictures are on disk."""
-
-        def finish(page: Page, pixels: np.ndarray, findings: Findings) -> Row:
-            words = detector.select_words(findings, pixels, self.threshold)
-            stem = unique_stem(os.path.join(self.folder, str(page.source)), page.number)
-            suffix = ".png" if max(pixels.shape) > _MAX_JPEG_SIDE else ".jpg"
-            if self.draw:
-                _save(words.draw(), self.draw / (stem + suffix))
-            if self.heat_maps:
-                tinted = heat_map(pixels, findings.probabilities(findings.score_map()))
-                _save(Image.fromarray(tinted), self.heat_maps / (stem + suffix))
-            if self.crops:
-                for stale in (self.crops / stem).glob("[0-9][0-9][0-9][0-9]*.png"):
-                    stale.unlink()
-                for number, crop in enumerate(words.crops()):
-                    _save(crop, self.crops / stem / f"{number:04d}.png")
-            columns = [_rounded(words.boxes, 1), _rounded(words.polygons, 1)]
-            columns += [_rounded(words.scores, 4), words.lines.tolist()]
-            keys = ("box", "polygon", "score", "line")
-            return _row(page.source, page.number) | {
-                "width": words.width,
-                "height": words.height,
-                "words": [
-                    dict(zip(keys, word, strict=True)) for word in zip(*columns, strict=True)
-                ],
-            }
-
-        for result in detector.process(self._pages(items), finish, self.scales, workers):
-            if isinstance(result, Failure):
-                yield _row(result.image, result.page) | {"error": result.error}
-            else:
-                yield result
+        return map_pages(
+            partial(self._process, detector), self._pages(items), detector.sharing(workers)
+        )
 
     def _pages(self, items: Iterable[Item]) -> Iterator[Page]:
-        here = self.folder == os.getcwd()
-        for name, error, done_pages in items:
-            if error:
-                yield Page.failed(name, error)
-                continue
-            for page in pages_of(name if here else os.path.join(self.folder, name)):
-                if page.number not in done_pages:
-                    yield page._replace(source=name)
+        for item in items:
+            pages = (
+                [Page.failed(item.name, item.error)]
+                if item.error
+                else pages_of(item.name, self.dpi, self.every, self.folder)
+            )
+            yield from (page for page in pages if part_of_input(page.place) not in item.done)
 
-
-def _row(name: object, page: int | None) -> Row:
-    return {"image": name} | ({"page": page} if page else {})
-
-
-def _rounded(values: np.ndarray, decimals: int) -> list[Any]:
-    return list(values.astype(float).round(decimals).tolist())
-
-
-def _save(picture: Image.Image, path: Path) -> None:
-    # One that a crash cuts short has no row yet, so resuming writes it again.
-    path.parent.mkdir(parents=True, exist_ok=True)
-    picture.save(path, quality=90, compress_level=1)
+    def _process(self, detector: TextDetector, pages: Sequence[Page]) -> list[Outcome]:
+        paths = [os.path.join(self.folder, str(page.source)) for page in pages]
+        # Before decoding, so that a file replaced meanwhile is done again rather than trusted.
+        firsts = [page.place.get("page", 1) == 1 and not page.place.get("time") for page in pages]
+        stamps = [
+            stamp_of(path) if self.stamped and first else None
+            for path, first in zip(paths, firsts, strict=True)
+        ]
+        outcomes = []
+        for path, stamp, result in zip(
+            paths, stamps, detector.examine(pages, self.query), strict=True
+        ):
+            if not isinstance(result, Failure):
+                result = (
+                    result._replace(words=result.words.as_lines())
+                    if self.level == "line"
+                    else result
+                )
+                self.pictures.save(path, result)
+            outcomes.append(
+                Outcome.of(
+                    (result if isinstance(result, Failure) else result.words).to_row(), stamp
+                )
+            )
+        return outcomes

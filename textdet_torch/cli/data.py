@@ -3,16 +3,17 @@
 from collections.abc import Callable
 from typing import Any
 
-from textdet_torch.cli.experiments import call_typed
 from textdet_torch.data import datasets
 from textdet_torch.data.folder import folder
+from textdet_torch.data.mixture import mixture
 from textdet_torch.errors import require
+from textdet_torch.typed import call_typed
 
 _LOADERS: dict[str, Callable[..., datasets.Dataset]] = {
     "synthetic": datasets.synthetic,
     "icdar2003": datasets.icdar2003,
     "icdar2013": datasets.icdar2013,
-    "mixture": datasets.mixture,
+    "mixture": mixture,
     "folder": folder,
 }
 

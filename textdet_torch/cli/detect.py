@@ -1,150 +1,201 @@
 """``textdet detect``."""
 
 import argparse
+import json
 import os
 import sys
 import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import asdict
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
-from tqdm import tqdm
-
 from textdet_torch.batch.inputs import InputFinder, Item
-from textdet_torch.batch.job import Job, Row
-from textdet_torch.batch.journal import Journal, encode_row, open_journal, settings_path
-from textdet_torch.batch.writers import write_coco, write_icdar, write_names
-from textdet_torch.detector import TextDetector
-from textdet_torch.errors import require
-from textdet_torch.files import atomic_path
+from textdet_torch.batch.job import Job, Outcome
+from textdet_torch.batch.journal import Journal, Rows, settings_path
+from textdet_torch.batch.output import Conversion
+from textdet_torch.batch.pictures import Pictures
+from textdet_torch.cli.progress import progress_bar
+from textdet_torch.detector import Query, TextDetector
+from textdet_torch.errors import TextDetError, require
+from textdet_torch.formats.coco import CocoIds
 from textdet_torch.models.checkpoint import Checkpoint
 
-Runner = Callable[[Iterable[Item]], Iterator[Row]]
+Runner = Callable[[Iterable[Item]], Iterator[Outcome]]
 
 
-def detect(arguments: argparse.Namespace) -> int:
+def run(arguments: argparse.Namespace) -> int:
     """Run the job, and return the exit status: 1 if any input failed."""
-    started = time.monotonic()
+    started, out, totals = time.monotonic(), arguments.out, Counter[str]()
     _check(arguments)
-    out, kind = arguments.out, arguments.format
     checkpoint = Checkpoint.load(arguments.model)
-    folders = [
-        path and path.resolve() for path in (arguments.draw, arguments.heat_maps, arguments.crops)
-    ]
-    job = Job(arguments.threshold, arguments.scales, *folders)
-    run = _runner(arguments, checkpoint, job)
-    journal_path = out and _journal_path(out, kind)
-    written = [*folders, out, journal_path, journal_path and settings_path(journal_path)]
-    inputs = InputFinder(arguments.inputs, arguments.list, filter(None, written))
-    totals: Counter[str] = Counter()
+    pictures = Pictures(
+        *(p and p.resolve() for p in (arguments.draw, arguments.heat_maps, arguments.crops))
+    )
+    query = Query(arguments.threshold, arguments.scales, arguments.direction)
+    job = Job(query, arguments.level, arguments.dpi, arguments.every, pictures, stamped=bool(out))
+    ids = arguments.ids and CocoIds(arguments.ids)
+    conversion = Conversion(arguments.format, list(filter(os.path.isdir, arguments.inputs)), ids)
+    runner = _runner(arguments, checkpoint, job)
+    own = {path.name: path.resolve() for path in _own_files(out, arguments.format)}
+
+    def is_output(path: str) -> bool:
+        name = os.path.basename(path)
+        return (
+            name in own and own[name].is_file() and own[name] == Path(path).resolve()
+        ) or pictures.holds(path)
+
+    inputs = InputFinder(arguments.inputs, arguments.list, is_output)
+    items = _with_ids(inputs, ids) if ids else inputs
     if out is None:
-        _to_standard_output(_watched(run(inputs), totals), kind)
+        _to_standard_output(_watched(runner(items), totals), conversion)
     else:
-        settings = {key: str(value) for key, value in asdict(job).items() if key != "folder"}
-        settings |= {
+        settings = job.settings() | {
             "model": checkpoint.fingerprint,
-            "format": kind,
+            "format": arguments.format,
             "stride": str(arguments.stride),
         }
-        with open_journal(journal_path, settings, arguments.resume) as journal:
-            for row in journal:
-                _count(row, totals)
-            for row in _watched(run(journal.unfinished(inputs)), totals):
-                journal.append(row)
-            _convert(journal, kind, out)
-    summary = "{images} images, {words} words, {failed} failed".format_map(totals)
+        _to_file(arguments, settings, runner, items, conversion, totals)
+    images, words, failed = (totals[key] for key in ("images", "words", "failed"))
+    summary = f"{images} images, {words} {arguments.level}s, {failed} failed"
     skipped = f", {inputs.skipped} other files skipped" if inputs.skipped else ""
     print(f"{summary}{skipped}, {time.monotonic() - started:.1f} s", file=sys.stderr)
     require(totals["images"] or not arguments.inputs or "-" in arguments.inputs, "found no images")
     return 1 if totals["failed"] else 0
 
 
-def _journal_path(out: Path, kind: str) -> Path:
-    return out if kind == "jsonl" else out.with_name(out.name + ".rows")
+def _own_files(out: Path | None, kind: str) -> list[Path]:
+    """The output, its rows and their settings."""
+    rows = out and (out if kind == "jsonl" else out.with_name(out.name + ".rows"))
+    return [out, rows, settings_path(rows)] if out and rows else []
+
+
+def _is_taken(path: Path) -> bool:
+    return any(path.iterdir()) if path.is_dir() else path.exists()
 
 
 def _check(arguments: argparse.Namespace) -> None:
-    out = arguments.out
-    require(arguments.inputs or arguments.list, "name a file, folder or glob, or give --list")
-    require(0 <= (arguments.threshold or 0) <= 1, "--threshold must be from 0 to 1")
-    require(arguments.workers is None or arguments.workers > 0, "--workers must be at least 1")
+    out, kind = arguments.out, arguments.format
     require(out or not arguments.resume, "--resume needs --out")
-    is_icdar = arguments.format.startswith("icdar")
-    require(out or not is_icdar, f"--format {arguments.format} needs --out, a folder or a .zip")
-    for name in arguments.list:
-        require(name == "-" or os.path.exists(name), f"there is no list file {name}")
-    sources = {Path(name).resolve() for name in [*arguments.inputs, *arguments.list]}
-    for folder in filter(None, (arguments.draw, arguments.heat_maps, arguments.crops, out)):
-        inside = any(source.is_relative_to(folder.resolve()) for source in sources)
-        require(not inside, f"{folder} is, or holds, an input; write somewhere else")
-    shared = arguments.draw and arguments.heat_maps
+    require(out or not kind.startswith("icdar"), f"--format {kind} needs --out, a folder or a .zip")
     require(
-        not shared or arguments.draw.resolve() != shared.resolve(),
-        "--draw and --heat-maps need different folders",
+        bool(arguments.ids) == (kind == "coco-results"),
+        "--format coco-results and --ids go together",
     )
+    sources = [*arguments.inputs, *arguments.list, *filter(None, [arguments.ids, arguments.model])]
+    for folder in filter(None, (arguments.draw, arguments.heat_maps, arguments.crops, out)):
+        inside = any(
+            Path(source).resolve().is_relative_to(folder.resolve())
+            for source in sources
+            if os.path.lexists(source)
+        )
+        require(not inside, f"{folder} is, or holds, an input; write somewhere else")
+    shared = (
+        arguments.draw
+        and arguments.heat_maps
+        and arguments.draw.resolve() == arguments.heat_maps.resolve()
+    )
+    require(not shared, "--draw and --heat-maps need different folders")
     if out is None:
         return
     require(
-        not out.exists() or out.is_file() or (is_icdar and out.is_dir()), f"{out} is not a file"
+        not out.exists() or out.is_file() or (kind.startswith("icdar") and out.is_dir()),
+        f"{out} is not a file",
     )
-    rows = _journal_path(out, arguments.format)
-    taken = any(out.iterdir()) if out.is_dir() else out.exists()
+    _, rows, settings = _own_files(out, kind)
     if arguments.resume:
-        ours = rows.exists() or not taken
-        require(ours, f"cannot resume: {out} was not written by this command")
-    elif not arguments.overwrite:
-        existing = out if taken else rows
         require(
-            not existing.exists(), f"{existing} exists: add --resume to finish it, or --overwrite"
+            rows.exists() or not _is_taken(out),
+            f"cannot resume: {out} was not written by this command",
         )
+    elif not arguments.overwrite:
+        for path in (out, rows):
+            require(
+                not _is_taken(path), f"{path} exists: add --resume to finish it, or --overwrite"
+            )
+    if settings.exists() and not arguments.overwrite:
+        with settings.open("rb") as file:
+            ours = b'"threshold":' in file.read(32)
+        require(ours, f"{settings} is damaged or not this command's: add --overwrite to replace it")
 
 
 def _runner(arguments: argparse.Namespace, checkpoint: Checkpoint, job: Job) -> Runner:
     options = {key: getattr(arguments, key) for key in ("device", "backend", "stride")}
     if arguments.ray is None:
-        return partial(job.rows, TextDetector(checkpoint, **options), workers=arguments.workers)
-    from textdet_torch.batch.ray_data import rows_on_ray
+        return partial(job.run, TextDetector(checkpoint, **options), workers=arguments.workers)
+    from textdet_torch.batch.cluster import run_on_ray
 
-    return partial(rows_on_ray, arguments.ray or None, checkpoint, job, options)
-
-
-def _count(row: Row, totals: Counter[str]) -> None:
-    totals.update(images=1, failed=int("error" in row), words=len(row.get("words", ())))
+    return partial(run_on_ray, arguments.ray or None, checkpoint, job, options)
 
 
-def _watched(rows: Iterable[Row], totals: Counter[str]) -> Iterator[Row]:
-    # A log file gets a line now and then, a terminal a live count.
-    interval = 0.2 if sys.stderr.isatty() else 30
-    with tqdm(unit=" images", initial=totals["images"], mininterval=interval, delay=2) as progress:
-        for row in rows:
-            if "error" in row:
-                progress.write(row["error"], file=sys.stderr)
-            yield row
-            _count(row, totals)
+def _with_ids(items: Iterable[Item], ids: CocoIds) -> Iterator[Item]:
+    """An input that the ground truth lacks can have no results, so it is an error."""
+    for item in items:
+        try:
+            ids.of(item.name)
+        except TextDetError as error:
+            item = item._replace(error=item.error or str(error))
+        yield item
+
+
+def _watched(outcomes: Iterable[Outcome], totals: Counter[str]) -> Iterator[Outcome]:
+    with progress_bar("images", totals["images"]) as progress:
+        for outcome in outcomes:
+            if outcome.error:
+                progress.write(outcome.error, file=sys.stderr)
+            yield outcome
+            totals.update(images=1, failed=int(bool(outcome.error)), words=outcome.words)
             progress.update()
 
 
-def _to_standard_output(rows: Iterable[Row], kind: str) -> None:
+def _to_standard_output(outcomes: Iterable[Outcome], conversion: Conversion) -> None:
     stream = sys.stdout.buffer
-    if kind == "names":
-        write_names(rows, stream)
-    elif kind == "jsonl":
-        for row in rows:
-            stream.write(encode_row(row))
+    if conversion.format == "jsonl":
+        for outcome in outcomes:
+            stream.write(outcome.line)
             stream.flush()
-    else:
+    elif conversion.format == "coco":
         with tempfile.TemporaryFile() as spool:
-            spool.writelines(map(encode_row, rows))
-            write_coco(Journal(spool), stream)
+            spool.writelines(outcome.line for outcome in outcomes)
+            conversion.to_stream(Rows(spool), stream)
+    else:
+        conversion.to_stream((json.loads(outcome.line) for outcome in outcomes), stream)
     stream.flush()
 
 
-def _convert(journal: Journal, kind: str, out: Path) -> None:
-    if kind.startswith("icdar"):
-        write_icdar(journal, out, quadrilaterals=kind == "icdar2015")
-    elif kind != "jsonl":
-        with atomic_path(out) as scratch, scratch.open("wb") as file:
-            (write_coco if kind == "coco" else write_names)(journal, file)
+def _to_file(
+    arguments: argparse.Namespace,
+    settings: dict[str, str],
+    runner: Runner,
+    items: Iterable[Item],
+    conversion: Conversion,
+    totals: Counter[str],
+) -> None:
+    out, rows, _ = _own_files(arguments.out, arguments.format)
+    outcomes = None
+    if not arguments.resume and (_is_taken(out) or _is_taken(rows)):
+        outcomes = _once_one_succeeds(_watched(runner(items), totals), out)
+    with Journal(rows, settings) as journal:
+        if arguments.resume:
+            items = journal.resume(items)
+            for row in journal.rows:
+                totals.update(images=1, failed=int("error" in row), words=len(row.get("words", ())))
+        else:
+            journal.start()
+        for outcome in outcomes or _watched(runner(items), totals):
+            journal.append(outcome)
+        journal.finish()
+        if out != rows:
+            conversion.to_path(journal.rows, out)
+
+
+def _once_one_succeeds(outcomes: Iterator[Outcome], out: Path) -> Iterator[Outcome]:
+    """Earlier results give way only to a run that has really started."""
+    held = []
+    for outcome in outcomes:
+        held.append(outcome)
+        if not outcome.error:
+            return chain(held, outcomes)
+    raise TextDetError(f"no image could be read, so {out} is left as it was")

@@ -1,13 +1,12 @@
-"""What ``train`` and ``evaluate`` share: Hydra, and turning its configs into typed calls."""
+"""What ``train`` and ``evaluate`` share: Hydra."""
 
 import importlib
 import logging
 import os
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar, get_args, get_type_hints
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
@@ -16,15 +15,11 @@ from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
-from textdet_torch.cli.main import one_line_errors
+from textdet_torch.cli.errors import one_line_errors
 from textdet_torch.errors import TextDetError
+from textdet_torch.runtime.allocator import keep_freed_memory
 
-T = TypeVar("T")
-
-OUTPUTS = Path("outputs")
-NEWEST = OUTPUTS / "newest-model.txt"
 _PATH_KEYS = ("checkpoint", "init", "detections", "data.root", "model.fonts")
-_TYPE_NAMES = {int: "a whole number", float: "a number", bool: "true or false"}
 
 OmegaConf.register_new_resolver("if_set", lambda value, yes, no: yes if value else no, replace=True)
 
@@ -33,6 +28,7 @@ def launch(command: str, config_folder: Path) -> None:
     """Run ``"train"`` or ``"evaluate"`` with the overrides in ``sys.argv``."""
     sweeping = not {"-m", "--multirun"}.isdisjoint(sys.argv)
     sys.argv[1:] = [_quoted(argument, sweeping) for argument in sys.argv[1:]]
+    keep_freed_memory()
     # Hydra then hands its errors to us instead of printing several lines.
     os.environ["HYDRA_FULL_ERROR"] = "1"
 
@@ -70,27 +66,10 @@ def _first_lines(message: str) -> str:
 
 def _quoted(argument: str, sweeping: bool) -> str:
     """Quote a path, since Hydra's grammar rejects ``é``, ``(`` and ``~`` and rounds ``2024.10``."""
-    key, _, value = argument.partition("=")
+    key, equals, value = ("overwrite=true" if argument == "--overwrite" else argument).partition(
+        "="
+    )
     if key.lstrip("+") not in _PATH_KEYS or value in ("", "null") or value[0] in "'\"":
-        return argument
+        return key + equals + value
     paths = value.split(",") if sweeping and not os.path.exists(value) else [value]
     return f"{key}=" + ",".join(QuotedString(path, Quote.single).with_quotes() for path in paths)
-
-
-def call_typed(function: Callable[..., T], values: Mapping[str, Any], prefix: str = "") -> T:
-    """Call a function or dataclass with config values, checked against its annotations."""
-    hints = get_type_hints(function)
-    arguments = {}
-    for key, value in values.items():
-        if key not in hints:
-            raise TextDetError(f"{prefix}{key} is not a setting here")
-        kinds = get_args(hints[key]) or (hints[key],)
-        if value is not None and Path in kinds:
-            value = Path(str(value)).expanduser()
-        elif type(value) is int and float in kinds:
-            value = float(value)
-        elif type(value) not in kinds:
-            name = key if key == "vocab" else prefix + key
-            raise TextDetError(f"{name} must be {_TYPE_NAMES.get(kinds[0], 'a name')}, not {value}")
-        arguments[key] = value
-    return function(**arguments)

@@ -1,4 +1,4 @@
-"""Convolution of 16-bit planes for CPU kernels, with one output channel in each SIMD lane."""
+"""Convolution of integer planes, block by block, with one output channel in each SIMD lane."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from textdet_torch.compiler.jit import has_avx512, subroutine
-from textdet_torch.compiler.pairs import pair_products, quantise, repeated_pair
+from textdet_torch.compiler.products import add_products, quantise, quantise_to_bytes
 from textdet_torch.compiler.vectors import (
     FLOAT,
     INDEX,
-    INT16,
     INT32,
+    UINT8,
     Index,
     Pointer,
     Value,
@@ -21,113 +21,139 @@ from textdet_torch.compiler.vectors import (
     loop,
 )
 
-BLOCK = 32  # Output channels that are summed at once.
+LANES = 16 if has_avx512() else 8
+GROUP = (
+    8 if has_avx512() else 4
+)  # With two vectors of sums for each, these cells fill the registers.
 
 
 class Plane(NamedTuple):
-    """An image with its channels last. ``pitch`` is the length of a row, border included."""
+    """A map's cells, channels last. A block is ``2 ** shift`` cells wide; ``pitch`` is a row."""
 
     origin: Pointer
-    height: Value
-    width: Value
-    channels: int
+    channels: Value
     pitch: Value
+    shift: Value
+
+    def offset(self, y: Index, x: Index) -> Value:
+        """From the origin to a cell's first channel. Negative places lie in the border."""
+        return self.pitch * y + self.channels * x
 
     def at(self, y: Index, x: Index) -> Pointer:
-        """A pixel's first channel. Negative places lie in the border."""
-        return self.origin + (self.pitch * y + x * self.channels)
+        """A cell's first channel."""
+        return self.origin + self.offset(y, x)
+
+
+class Blocks(NamedTuple):
+    """``count`` pairs of a block's row and column."""
+
+    places: Pointer
+    count: Value  # type: ignore[assignment]
+
+    def corner(self, number: Value, shift: Index) -> tuple[Value, Value]:
+        """The first cell of a block that is ``2 ** shift`` cells wide."""
+        place = self.places + number * 2
+        return place.load() << shift, (place + 1).load() << shift
+
+    def rows(self, plane: Plane) -> Iterator[tuple[Value, Value]]:
+        """A loop over the first cell of each row of each block."""
+        for number in loop(self.count):
+            y, x = self.corner(number, plane.shift)
+            for row in loop(constant(1, INDEX) << plane.shift):
+                yield y + row, x
 
 
 @subroutine
-def clear_border(plane: Plane, border: Value) -> None:
-    """Zero ``border`` pixels all around. It may spill inward, so it comes before filling."""
-    zeros = constant(0, INT16, 8)
-    for y in loop(border):
-        for x in loop(plane.pitch, 8):
-            for row in (-1 - y, plane.height + y):
-                (plane.at(row, 0 - border) + x.minimum(plane.pitch - 8)).store(zeros)
-    # One row's right border and the next one's left lie together.
-    for y in loop(plane.height + 1):
-        for x in loop(2 * border * plane.channels, 8):
-            (plane.at(y - 1, plane.width) + x).store(zeros)
+def clear(blocks: Blocks, plane: Plane) -> None:
+    """Zero the blocks of a plane of bytes, whose rows are multiples of 8."""
+    for y, x in blocks.rows(plane):
+        for byte in loop(plane.channels << plane.shift, 8):
+            (plane.at(y, x) + byte).store(constant(0, UINT8, 8))
 
 
-class Layer(NamedTuple):
-    """A convolution's shape, and where :func:`pack`'s two arrays for it start."""
-
-    outputs: int
-    side: int
-    stride: int
-    first_weight: int
-    first_term: int
+def widths(outputs: int) -> list[tuple[int, int, int]]:
+    """The first channel, number of channels and lanes of each part that is summed at once."""
+    paired = outputs - outputs % (2 * LANES)
+    return [part for part in ((0, paired, 2 * LANES), (paired, outputs - paired, LANES)) if part[1]]
 
 
-def pack(weights: np.ndarray, bias: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Integer weights, and the float gain and bias of each output, in the order that they are read.
+def pack(weights: np.ndarray, bias: np.ndarray, source: str) -> tuple[np.ndarray, np.ndarray]:
+    """Integer weights in the order that they are read, and all the gains and then the biases.
 
-    ``weights`` is (outputs, inputs, side, side), with an even number of values in a kernel's row.
+    ``weights`` is (outputs, inputs, side, side). Four bytes of inputs are multiplied at a time.
     """
-    spare = -len(bias) % BLOCK
+    spare = -len(bias) % LANES
     rows = np.pad(weights.transpose(0, 2, 3, 1).reshape(len(bias), -1), [(0, spare), (0, 0)])
-    whole, gains = quantise(rows, 2**15)
-    pairs = whole.reshape(-1, BLOCK, rows.shape[1] // 2, 2).transpose(0, 2, 1, 3)
-    terms = np.hstack([part.reshape(-1, BLOCK) for part in (gains, np.pad(bias, (0, spare)))])
-    return pairs.ravel(), terms.astype(np.float32).ravel()
+    whole, gains = quantise_to_bytes(rows) if source == "uint8" else quantise(rows, 2**15)
+    words = np.ascontiguousarray(whole).view(np.int32)
+    parts = [
+        words[first : first + count].reshape(-1, lanes, words.shape[1]).transpose(0, 2, 1).ravel()
+        for first, count, lanes in widths(len(rows))
+    ]
+    return np.concatenate(parts), np.r_[gains, np.pad(bias, (0, spare))]
 
 
 def convolve(
-    source: Plane, layer: Layer, weights: Pointer, terms: Pointer
-) -> Iterator[tuple[Value, Value, Value, Value, Value]]:
-    """A loop over ``y, x, channel, responses, biases``, with ``BLOCK`` channels at a time.
+    blocks: Blocks,
+    source: Plane,
+    shift: Value,
+    side: Value,
+    outputs: Value,
+    weights: Pointer,
+    lanes: int,
+) -> Iterator[tuple[Value, Value, Value, Value]]:
+    """A loop over ``y, x, channel, sums``, for a target whose blocks are ``2 ** shift`` cells wide.
 
-    The border of ``source`` is its zero padding.
+    What lies around the blocks of ``source`` is their zero padding.
     """
-    width = source.width // layer.stride
-    count, group = source.height // layer.stride * width, _group()
-    padding = (layer.side - 1) // 2
-    corner = source.at(0 - padding, 0 - padding)
-    run = layer.side * source.channels
-    starts, ys, xs = (local_array(INDEX, group) for _ in range(3))
-    sums = local_array(INT32, group * BLOCK)
-    for first in loop(count, group):
-        for member in loop(group):
-            pixel = (first + member).minimum(count - 1)  # The last group repeats its last pixel.
-            y, x = pixel // width, pixel % width
+    count, last, step = (
+        blocks.count << (shift * 2),
+        (constant(1, INDEX) << shift) - 1,
+        source.shift - shift,
+    )
+    padding = (side - 1) >> 1
+    corner, run = source.at(0 - padding, 0 - padding), side * source.channels
+    starts, ys, xs = (local_array(INDEX, GROUP) for _ in range(3))
+    sums = local_array(INT32, GROUP * lanes)
+    for first in loop(count, GROUP):
+        for member in loop(GROUP):
+            cell = (first + member).minimum(count - 1)  # The last group repeats its last cell.
+            y, x = blocks.corner(cell >> (shift * 2), shift)
+            y, x = y + ((cell >> shift) & last), x + (cell & last)
             (ys + member).store(y)
             (xs + member).store(x)
-            (starts + member).store((source.pitch * y + x * source.channels) * layer.stride)
-        for channel in loop(layer.outputs, BLOCK):
-            block = weights + layer.first_weight + channel * (layer.side * run)
-            _sum_products(corner, starts, source.pitch, layer.side, run, block, sums)
-            gains = terms + layer.first_term + 2 * channel
-            gain, bias = gains.load(BLOCK), (gains + BLOCK).load(BLOCK)
-            for member in loop(group):
-                responses = (sums + member * BLOCK).load(BLOCK).to(FLOAT) * gain
-                yield (ys + member).load(), (xs + member).load(), channel, responses, bias
-
-
-def _group() -> int:
-    """How many pixels' sums fit the registers."""
-    return 8 if has_avx512() else 2
+            (starts + member).store(source.offset(y, x) << step)
+        for channel in loop(outputs, lanes):
+            own = weights + channel * side * run
+            _sum_products(corner, starts, source.pitch, side, run, own, sums, lanes=lanes)
+            for member in loop(GROUP):
+                total = (sums + member * lanes).load(lanes).to(FLOAT)
+                yield (ys + member).load(), (xs + member).load(), channel, total
 
 
 @subroutine
 def _sum_products(
-    pixels: Pointer,
+    cells: Pointer,
     starts: Pointer,
     pitch: Value,
     rows: Value,
     run: Value,
     weights: Pointer,
     out: Pointer,
+    *,
+    lanes: int,
 ) -> None:
-    corners = [pixels + (starts + member).load() for member in range(_group())]
-    sums = [Variable(constant(0, INT32, BLOCK)) for _ in corners]
+    corners, taps = [cells + (starts + n).load() for n in range(GROUP)], 32 // cells.kind.width
+    sums = [[Variable(constant(0, INT32, LANES)) for _ in range(lanes // LANES)] for _ in corners]
     for row in loop(rows):
-        for tap in loop(run, 2):
-            pairs = (weights + (row * run + tap) * BLOCK).load(2 * BLOCK)
-            for corner, total in zip(corners, sums, strict=True):
-                inputs = repeated_pair(corner + (row * pitch + tap), BLOCK)
-                total.value += pair_products(inputs, pairs)
-    for member, total in enumerate(sums):
-        (out + member * BLOCK).store(total.value)
+        for tap in loop(run, taps):
+            own = weights + (row * run + tap) * lanes
+            vectors = [(own + n * taps).load(LANES * taps) for n in range(0, lanes, LANES)]
+            for corner, totals in zip(corners, sums, strict=True):
+                inputs = (
+                    (corner + (row * pitch + tap)).view(INT32).load().repeat(LANES).view(cells.kind)
+                )
+                for total, vector in zip(totals, vectors, strict=True):
+                    total.value = add_products(total.value, inputs, vector)
+    for number, total in enumerate(total for totals in sums for total in totals):
+        (out + number * LANES).store(total.value)

@@ -1,20 +1,24 @@
 """Compiles functions written with :mod:`vectors` for this processor, on their first call.
 
-It uses llvmlite, Numba's back end, directly: a kernel is then ready in a fraction of a second with
-no cache on disk, where Numba needs seconds.
+It uses llvmlite directly, so that a kernel is ready in a fraction of a second with no cache on
+disk. With the variable ``TEXTDET_CHECK_BOUNDS=1``, kernels check every load and store.
 """
 
 import ctypes
+import operator
+import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache, wraps
-from itertools import chain, islice
-from typing import Any, TypeAlias
+from inspect import signature
+from itertools import islice
+from typing import Annotated, Any, TypeAlias, get_args
 
 import numpy as np
 from llvmlite import binding, ir
 
 from textdet_torch.compiler.vectors import (
+    FAULT,
     FLOAT,
     INDEX,
     INT16,
@@ -27,11 +31,13 @@ from textdet_torch.compiler.vectors import (
 
 PROCESSOR = binding.get_host_cpu_name()
 FEATURES = binding.get_host_cpu_features()
+CHECK_BOUNDS = os.environ.get("TEXTDET_CHECK_BOUNDS") == "1"
 
-Signature: TypeAlias = tuple[str, ...]  # Each array's dtype code, or "" for an integer.
-
-_KINDS = {"f": FLOAT, "B": UINT8, "h": INT16, "l": INDEX, "q": INDEX}
-_COMPILER_LOCK = threading.Lock()
+KINDS = {"uint8": UINT8, "int16": INT16, "int64": INDEX, "float32": FLOAT}
+Bytes: TypeAlias = Annotated[Pointer, "uint8"]
+Shorts: TypeAlias = Annotated[Pointer, "int16"]
+Indices: TypeAlias = Annotated[Pointer, "int64"]
+Floats: TypeAlias = Annotated[Pointer, "float32"]
 
 
 def has_avx2() -> bool:
@@ -44,67 +50,113 @@ def has_avx512() -> bool:
     return bool(FEATURES.get("avx512bw"))
 
 
+def has_byte_products() -> bool:
+    """Whether VNNI multiplies bytes, twice as many a cycle as 16-bit integers."""
+    return bool(FEATURES.get("avx512vnni" if has_avx512() else "avxvnni"))
+
+
 def kernel(function: Callable[..., Value | None]) -> Callable[..., float]:
     """Make ``function`` callable with arrays and integers, which it sees as pointers and values.
 
-    Keyword arguments are constants, and each set of them is compiled once. The call releases the
-    GIL, and returns the function's float, or 0.
+    An array must be contiguous and of the type that its annotation names. Keyword arguments are
+    constants, and each set of them is compiled once. The call releases the GIL, and returns the
+    function's float, or 0.
     """
+    dtypes = _dtypes(function)
 
     @wraps(function)
-    def call(*arguments: np.ndarray | int, **constants: Any) -> float:
-        signature = tuple(a.dtype.char if isinstance(a, np.ndarray) else "" for a in arguments)
-        with _COMPILER_LOCK:
-            compiled = _compile(function, signature, **constants)
-        return compiled(*(a.ctypes.data if isinstance(a, np.ndarray) else a for a in arguments))
+    def call(*arguments: Any, **constants: Any) -> float:
+        flat = []
+        for (name, dtype), argument in zip(dtypes.items(), arguments, strict=True):
+            if dtype is None:
+                flat.append(operator.index(argument))
+            elif (
+                isinstance(argument, np.ndarray)
+                and argument.dtype == dtype
+                and argument.flags.c_contiguous
+            ):
+                address = argument.ctypes.data
+                flat += [address, address, address + argument.nbytes] if CHECK_BOUNDS else [address]
+            else:
+                raise TypeError(f"{function.__name__} needs {name} as a contiguous {dtype} array")
+        with _compiler_lock(os.getpid()):
+            compiled = _compile(function, CHECK_BOUNDS, **constants)
+        result: float = compiled(*flat)
+        if CHECK_BOUNDS and compiled.fault.value:
+            compiled.fault.value = 0
+            raise IndexError(f"{function.__name__} reached outside an array")
+        return result
 
     return call
 
 
+@cache
+def _compiler_lock(process: int) -> threading.Lock:
+    return threading.Lock()
+
+
+def _dtypes(function: Callable[..., Any]) -> dict[str, str | None]:
+    """For each argument, an array's type, or ``None`` for an integer."""
+    parameters = [p for p in signature(function).parameters.values() if p.kind != p.KEYWORD_ONLY]
+    return {
+        p.name: None if p.annotation is Value else get_args(p.annotation)[1] for p in parameters
+    }
+
+
 def subroutine(function: Callable[..., None]) -> Callable[..., None]:
-    """Record ``function`` once in a kernel, however often it is used, so that it compiles soon.
+    """Record ``function`` once for each set of types and keywords, so that a kernel compiles soon.
 
     It takes pointers, values, integers and named tuples of those.
     """
 
     @wraps(function)
-    def call(*arguments: Any) -> None:
-        @wraps(function)
-        def regrouped(*flat: Any) -> None:
-            parts = iter(flat)
-            function(
-                *(
-                    type(a)(*islice(parts, len(a))) if isinstance(a, tuple) else next(parts)
-                    for a in arguments
-                )
-            )
-
-        emit, name = builder.get(), function.__name__
-        flat = chain.from_iterable(a if isinstance(a, tuple) else [a] for a in arguments)
-        nodes = [(a if isinstance(a, Pointer) else index(a)).node for a in flat]
+    def call(*arguments: Any, **constants: Any) -> None:
+        emit, nodes = builder.get(), list(_nodes(arguments))
+        types = [node.type for node in nodes]
+        name = f"{function.__name__} {constants} {' '.join(map(str, types))}"
         if name not in emit.module.globals:
-            types = [node.type for node in nodes]
-            _record(emit.module, regrouped, types).attributes.add("noinline")
+            recorded = ir.Function(emit.module, ir.FunctionType(FLOAT, types), name)
+            recorded.attributes.add("noinline")
+            _record(recorded, function, _like(arguments, iter(recorded.args)), constants)
         emit.call(emit.module.globals[name], nodes)
 
     return call
 
 
-def _record(module: Any, function: Callable[..., Any], types: list[Any], **constants: Any) -> Any:
-    recorded = ir.Function(module, ir.FunctionType(FLOAT, types), function.__name__)
+def _nodes(argument: Any) -> Iterator[Any]:
+    if isinstance(argument, tuple):
+        for part in argument:
+            yield from _nodes(part)
+    else:
+        yield from (
+            (argument.node, *argument.bounds)
+            if isinstance(argument, Pointer)
+            else [index(argument).node]
+        )
+
+
+def _like(argument: Any, nodes: Iterator[Any]) -> Any:
+    """The reverse of :func:`_nodes`."""
+    if isinstance(argument, tuple):
+        parts = [_like(part, nodes) for part in argument]
+        return getattr(argument, "_make", tuple)(parts)
+    if isinstance(argument, Pointer):
+        return Pointer(next(nodes), tuple(islice(nodes, len(argument.bounds))))
+    return Value(next(nodes))
+
+
+def _record(recorded: Any, function: Callable[..., Any], arguments: Any, constants: Any) -> None:
     entry, body = recorded.append_basic_block(), recorded.append_basic_block()
     ir.IRBuilder(entry).branch(body)  # The entry block is kept for local arrays.
     token = builder.set(ir.IRBuilder(body))
     try:
-        values = (Pointer(a) if a.type.is_pointer else Value(a) for a in recorded.args)
-        result = function(*values, **constants)
+        result = function(*arguments, **constants)
         builder.get().ret(FLOAT(0) if result is None else result.node)
     finally:
         builder.reset(token)
-    return recorded
 
 
-def optimised(function: Callable[..., Any], signature: Signature, **constants: Any) -> Any:
+def optimised(function: Callable[..., Any], checked: bool, **constants: Any) -> Any:
     """``function`` as an LLVM module, and the target machine that it is meant for."""
     binding.initialize_native_target()
     binding.initialize_native_asmprinter()
@@ -112,8 +164,17 @@ def optimised(function: Callable[..., Any], signature: Signature, **constants: A
     machine = target.create_target_machine(PROCESSOR, FEATURES.flatten(), jit=True)
     source = ir.Module()
     source.triple, source.data_layout = machine.triple, str(machine.target_data)
-    types = [_KINDS[code].as_pointer() if code else INDEX for code in signature]
-    _record(source, function, types, **constants)
+    if checked:
+        ir.GlobalVariable(source, INDEX, FAULT).initializer = INDEX(0)
+    dtypes, bounds = _dtypes(function).values(), [INDEX] * 2 * checked
+    types = [t for d in dtypes for t in ([KINDS[d].as_pointer(), *bounds] if d else [INDEX])]
+    recorded = ir.Function(source, ir.FunctionType(FLOAT, types), function.__name__)
+    nodes = iter(recorded.args)
+    arguments = [
+        Pointer(next(nodes), tuple(islice(nodes, len(bounds)))) if d else Value(next(nodes))
+        for d in dtypes
+    ]
+    _record(recorded, function, arguments, constants)
     module = binding.parse_assembly(str(source), binding.create_context())
     module.verify()
     passes = binding.create_pass_builder(machine, binding.create_pipeline_tuning_options(1))
@@ -122,11 +183,13 @@ def optimised(function: Callable[..., Any], signature: Signature, **constants: A
 
 
 @cache
-def _compile(function: Callable[..., Any], signature: Signature, **constants: Any) -> Any:
-    engine = binding.create_mcjit_compiler(*optimised(function, signature, **constants))
+def _compile(function: Callable[..., Any], checked: bool, **constants: Any) -> Any:
+    engine = binding.create_mcjit_compiler(*optimised(function, checked, **constants))
     engine.finalize_object()
-    c_types = [ctypes.c_void_p if code else ctypes.c_int64 for code in signature]
-    prototype = ctypes.CFUNCTYPE(ctypes.c_float, *c_types)
+    count = sum(3 if dtype and checked else 1 for dtype in _dtypes(function).values())
+    prototype = ctypes.CFUNCTYPE(ctypes.c_float, *[ctypes.c_int64] * count)
     compiled: Any = prototype(engine.get_function_address(function.__name__))
     compiled.engine = engine  # It owns the machine code.
+    if checked:
+        compiled.fault = ctypes.c_int64.from_address(engine.get_global_value_address(FAULT))
     return compiled

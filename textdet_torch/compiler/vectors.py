@@ -4,14 +4,17 @@ As in Triton, a kernel's Python runs once, and each operation records an LLVM in
 own loops and lists therefore unroll, which is what keeps a block of sums in registers.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from typing import Any, TypeAlias
+from typing import Any, NoReturn, TypeAlias
 
 from llvmlite import ir
 
 FLOAT, INDEX = ir.FloatType(), ir.IntType(64)
 UINT8, INT16, INT32 = map(ir.IntType, (8, 16, 32))
+
+FAULT = "fault"  # The global that a checked kernel sets when it reaches outside an array.
 
 Number: TypeAlias = "Value | float"
 Index: TypeAlias = "Value | int"
@@ -43,6 +46,18 @@ class Value:
     __truediv__, __rtruediv__ = _operator("fdiv", ""), _operator("fdiv", "", swapped=True)
     __floordiv__, __mod__ = _operator("", "udiv"), _operator("", "urem")
 
+    __lshift__, __rshift__, __and__ = (
+        _operator("", "shl"),
+        _operator("", "ashr"),
+        _operator("", "and_"),
+    )
+
+    def __bool__(self) -> NoReturn:
+        raise TypeError("a kernel's values are not known while it is being recorded")
+
+    def __eq__(self, other: object) -> NoReturn:
+        self.__bool__()
+
     def _paired(self, other: Number) -> list[Any]:
         other = other if isinstance(other, Value) else constant(other, self.kind)
         return [value.repeat(max(self.lanes, other.lanes)).node for value in (self, other)]
@@ -71,14 +86,15 @@ class Value:
         emit = builder.get()
         target = _shaped(kind, self.lanes)
         if self.kind == FLOAT:
-            return Value(emit.fptosi(self._intrinsic("rint").node, target))
+            whole = emit.fptosi(self._function("rint").node, _shaped(INT32, self.lanes))
+            return Value(emit.trunc(whole, target))
         if kind == FLOAT:
             return Value((emit.uitofp if self.kind == UINT8 else emit.sitofp)(self.node, target))
         return Value((emit.zext if self.kind == UINT8 else emit.sext)(self.node, target))
 
     def view(self, kind: Any) -> "Value":
-        """The same bits as integers of another width."""
-        lanes = self.lanes * self.kind.width // kind.width
+        """The same bits as another type."""
+        lanes = self.lanes * _bits(self.kind) // _bits(kind)
         return Value(builder.get().bitcast(self.node, _shaped(kind, lanes)))
 
     def maximum(self, other: Number) -> "Value":
@@ -102,23 +118,35 @@ class Value:
 
     def abs(self) -> "Value":
         """Of floats."""
-        return self._intrinsic("fabs")
+        return self._function("fabs")
 
     def sqrt(self) -> "Value":
         """Of floats."""
-        return self._intrinsic("sqrt")
+        return self._function("sqrt")
 
     def log(self) -> "Value":
-        """Of floats."""
-        return self._intrinsic("log")
+        """Of positive floats, to six digits. LLVM's own would call the C library for each lane."""
+        exponent = (self.view(INT32) - 0x3F3504F3) >> 23  # Leaves a factor within a root of 2 of 1.
+        factor = (self.view(INT32) - (exponent << 23)).view(FLOAT)
+        ratio = (factor - 1) / (factor + 1)
+        square = ratio * ratio
+        series = ratio * (2 + square * (2 / 3 + square * (2 / 5 + square * (2 / 7))))
+        return series + exponent.to(FLOAT) * math.log(2)
 
-    def _intrinsic(self, name: str) -> "Value":
-        emit, kind = builder.get(), self.node.type
-        name = f"llvm.{name}.{f'v{self.lanes}' * (self.lanes > 1)}f32"
-        function = emit.module.globals.get(name) or ir.Function(
-            emit.module, ir.FunctionType(kind, [kind]), name
-        )
-        return Value(emit.call(function, [self.node]))
+    def _function(self, name: str) -> "Value":
+        return intrinsic(f"llvm.{name}.{f'v{self.lanes}' * (self.lanes > 1)}f32", self)
+
+
+def intrinsic(name: str, *values: Value) -> Value:
+    """Call one of LLVM's functions whose result has its first argument's type."""
+    emit, types = builder.get(), [value.node.type for value in values]
+    declared = emit.module.globals.get(name)
+    function = declared or ir.Function(emit.module, ir.FunctionType(types[0], types), name)
+    return Value(emit.call(function, [value.node for value in values]))
+
+
+def _bits(kind: Any) -> int:
+    return getattr(kind, "width", 32)
 
 
 def _shaped(kind: Any, lanes: int) -> Any:
@@ -136,43 +164,82 @@ def index(number: Index) -> Value:
 
 
 class Pointer:
-    """A place in an array; adding moves it by elements. Bounds are not checked."""
+    """A place in an array; adding moves it by elements.
 
-    def __init__(self, node: Any) -> None:
-        self.node = node
+    In a checked kernel, ``bounds`` are the addresses of the array's start and end.
+    """
+
+    def __init__(self, node: Any, bounds: tuple[Any, ...] = ()) -> None:
+        self.node, self.bounds = node, bounds
         self.kind = node.type.pointee
 
     def __add__(self, offset: Index) -> "Pointer":
-        return Pointer(builder.get().gep(self.node, [index(offset).node]))
+        return Pointer(builder.get().gep(self.node, [index(offset).node]), self.bounds)
 
     def view(self, kind: Any) -> "Pointer":
         """The same place, read as another type."""
-        return Pointer(builder.get().bitcast(self.node, kind.as_pointer()))
+        return Pointer(builder.get().bitcast(self.node, kind.as_pointer()), self.bounds)
+
+    def first(self, count: Index) -> "Pointer":
+        """The same place, as an array of only ``count`` elements."""
+        if not self.bounds:
+            return self
+        start, end = self._address(), (self + count)._address()
+        return Pointer(
+            self.node,
+            (start.maximum(Value(self.bounds[0])).node, end.minimum(Value(self.bounds[1])).node),
+        )
 
     def load(self, lanes: int = 1) -> Value:
         """The next ``lanes`` elements."""
-        return Value(builder.get().load(self.view(_shaped(self.kind, lanes)).node, align=1))
+        return Value(builder.get().load(self._holding(lanes), align=1))
 
     def store(self, value: Value) -> None:
         """The reverse of :meth:`load`."""
-        assert value.kind == self.kind
-        builder.get().store(value.node, self.view(value.node.type).node, align=1)
+        if value.kind != self.kind:
+            raise TypeError(f"cannot store {value.kind} in an array of {self.kind}")
+        builder.get().store(value.node, self._holding(value.lanes), align=1)
+
+    def _address(self) -> Value:
+        return Value(builder.get().ptrtoint(self.node, INDEX))
+
+    def _holding(self, lanes: int) -> Any:
+        """The place as a vector's. Out of bounds, a fault is noted and a spare one given."""
+        emit, kind = builder.get(), _shaped(self.kind, lanes)
+        if not self.bounds:
+            return self.view(kind).node
+        early = emit.icmp_signed("<", self._address().node, self.bounds[0])
+        outside = emit.or_(
+            early, emit.icmp_signed(">", (self + lanes)._address().node, self.bounds[1])
+        )
+        with emit.if_then(outside, likely=False):
+            emit.store(INDEX(1), emit.module.globals[FAULT])
+        return emit.select(
+            outside, _on_stack(self.kind, lanes).view(kind).node, self.view(kind).node
+        )
 
 
-def local_array(kind: Any, count: int) -> Pointer:
-    """Room on the stack, on a cache-line boundary, where loads run at twice the rate."""
+def _on_stack(kind: Any, count: int) -> Pointer:
     emit = builder.get()
     with emit.goto_entry_block():
         node = emit.alloca(ir.ArrayType(kind, count))
-    node.align = 64
+    node.align = 64  # On a cache-line boundary, loads run at twice the rate.
     return Pointer(node).view(kind)
+
+
+def local_array(kind: Any, count: int) -> Pointer:
+    """Room on the stack."""
+    array = _on_stack(kind, count)
+    if FAULT not in builder.get().module.globals:
+        return array
+    return Pointer(array.node, (array._address().node, (array + count)._address().node))
 
 
 class Variable:
     """Holds a value that changes from one turn of a :func:`loop` to the next."""
 
     def __init__(self, value: Value) -> None:
-        self._place, self._lanes = local_array(value.kind, value.lanes), value.lanes
+        self._place, self._lanes = _on_stack(value.kind, value.lanes), value.lanes
         self.value = value
 
     @property
@@ -196,4 +263,27 @@ def loop(stop: Index, step: int = 1) -> Iterator[Value]:
     yield counter.value
     counter.value += step
     emit.branch(check)
+    emit.position_at_end(after)
+
+
+def shared_loop(counters: Pointer, count: Value) -> Iterator[Value]:
+    """Like :func:`loop`, but each turn goes to whichever thread asks first.
+
+    It ends when all turns have, so no thread waits for one that has yet to arrive. ``counters``
+    is 16 zeros that the threads share.
+    """
+    emit = builder.get()
+    ask, body, wait, after = (emit.append_basic_block() for _ in range(4))
+    taken, finished = counters._holding(1), (counters + 8)._holding(1)
+    emit.branch(ask)
+    emit.position_at_end(ask)
+    turn = emit.atomic_rmw("add", taken, INDEX(1), "monotonic")
+    emit.cbranch(emit.icmp_signed("<", turn, count.node), body, wait)
+    emit.position_at_end(body)
+    yield Value(turn)
+    emit.atomic_rmw("add", finished, INDEX(1), "release")
+    emit.branch(ask)
+    emit.position_at_end(wait)
+    done = emit.load_atomic(finished, "acquire", 8)
+    emit.cbranch(emit.icmp_signed("<", done, count.node), wait, after)
     emit.position_at_end(after)

@@ -40,8 +40,12 @@ def _noise_bank() -> np.ndarray:
 
 
 def add_noise(rng: np.random.Generator, image: np.ndarray, sigma: float) -> np.ndarray:
-    """Add sensor noise to a uint8 image of up to a megapixel."""
+    """Add sensor noise to a uint8 image."""
     # Slicing a bank is far cheaper than drawing as many normal values.
-    start = rng.integers(len(_noise_bank()) - image.size)
-    noise = _noise_bank()[start : start + image.size].reshape(image.shape)
+    bank = _noise_bank()
+    start = rng.integers(max(1, len(bank) - image.size))
+    noise = (
+        bank[start : start + image.size] if image.size < len(bank) else np.resize(bank, image.size)
+    )
+    noise = noise.reshape(image.shape)
     return cv2.addWeighted(image, 1, noise, sigma / 16, 0, dtype=cv2.CV_8U)

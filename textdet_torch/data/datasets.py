@@ -1,12 +1,12 @@
 """The data sets that ``data=`` names, each with its training and test split."""
 
 import logging
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from tqdm import tqdm
 
-from textdet_torch.data.sample import Sample, split_by_image, without
+from textdet_torch.data.sample import Sample, split_by_image
 from textdet_torch.data.synthetic.scenes import SceneGenerator
 from textdet_torch.errors import require
 from textdet_torch.formats.file_index import FileIndex
@@ -20,11 +20,15 @@ _TRAIN_STREAM, _TEST_STREAM = 1, 2
 
 @dataclass(frozen=True)
 class Dataset:
-    """Annotated images. ``name`` goes beside every figure measured on them."""
+    """Annotated images. ``name`` goes beside every figure measured on them.
+
+    Without a ``validation`` split of its own, training holds out a part of ``train``.
+    """
 
     name: str
     train: list[Sample]
     test: list[Sample]
+    validation: list[Sample] = field(default_factory=list)
 
 
 def synthetic(train_images: int, test_images: int, seed: int) -> Dataset:
@@ -34,7 +38,7 @@ def synthetic(train_images: int, test_images: int, seed: int) -> Dataset:
     generator = SceneGenerator()
     train, test = (
         [
-            generator.render(stream, seed, number)
+            generator.plain(stream, seed, number)
             for number in tqdm(range(count), "rendering scenes", leave=False, disable=None)
         ]
         for stream, count in ((_TRAIN_STREAM, train_images), (_TEST_STREAM, test_images))
@@ -51,7 +55,7 @@ def icdar2003(root: Path) -> Dataset:
         path = files.get("segmentation.xml") or files.get("words.xml") or files.get("locations.xml")
         require(path, f"there is no segmentation.xml, words.xml or locations.xml in {folder}")
         assert path is not None
-        samples = [a.to_sample(index.name(a.image)) for a in read_icdar_xml(path, index)]
+        samples = [Sample.annotated(index.name(a.image), a) for a in read_icdar_xml(path, index)]
         report_unannotated(index, samples)
         return samples
 
@@ -75,7 +79,7 @@ def icdar2013(root: Path, challenge: int = 2) -> Dataset:
             annotation = read_icdar2013(path, image)
             if character_folder and (character_folder / f"{image.stem}_GT.txt").exists():
                 add_icdar2013_characters(character_folder / f"{image.stem}_GT.txt", annotation)
-            samples.append(annotation.to_sample(image.name))
+            samples.append(Sample.annotated(image.name, annotation))
         report_unannotated(index, samples)
         return samples
 
@@ -89,16 +93,6 @@ def text_free(root: Path) -> Dataset:
     index = FileIndex(root)
     samples = [Sample(index.name(path), path) for path in index.images]
     return Dataset("text-free", *split_by_image(samples, 0.2, seed=0))
-
-
-def mixture(root: Path) -> Dataset:
-    """What the shipped model learns from, less every ICDAR test image. It tests on ICDAR 2013."""
-    old, new = icdar2003(root / "icdar2003"), icdar2013(root / "icdar2013")
-    # ICDAR 2013 annotated many of the same photographs again, more carefully.
-    scenes = new.train + without(old.train, (sample.digest for sample in new.train))
-    scenes = without(scenes, (sample.digest for sample in old.test + new.test))
-    digital = [replace(s, weight=0.3) for s in icdar2013(root / "born-digital", challenge=1).train]
-    return Dataset("mixture", scenes + digital + text_free(root / "backgrounds").train, new.test)
 
 
 def report_unannotated(index: FileIndex, samples: list[Sample]) -> None:

@@ -30,7 +30,7 @@ def folder(root: Path, format: str | None, test_share: float, seed: int) -> Data
     kind, annotations = read_folder(index, format)
     samples: dict[Path, tuple[Sample, Path]] = {}
     for path, annotation in tqdm(annotations, "reading", leave=False, disable=None):
-        sample = annotation.to_sample(index.name(annotation.image))
+        sample = Sample.annotated(index.name(annotation.image), annotation)
         if annotation.image in samples:
             earlier, other = samples[annotation.image]
             same = np.array_equal(earlier.words, sample.words)
@@ -38,8 +38,15 @@ def folder(root: Path, format: str | None, test_share: float, seed: int) -> Data
             if len(earlier.characters) >= len(sample.characters):
                 continue
         samples[annotation.image] = sample, path
+    require(samples, f"the {kind} files under {root} annotate no image")
+    if (
+        kind == "yolo"
+    ):  # There an image needs no file to be background, unless none in its split has.
+        labelled = {_split_named(index.name(image.parent)) for image in samples}
+        for image in index.images:
+            if image not in samples and _split_named(index.name(image.parent)) in labelled:
+                samples[image] = Sample(index.name(image), image), image.parent
     everything = [sample for sample, _ in samples.values()]
-    require(everything, f"the {kind} files under {root} annotate no image")
     report_unannotated(index, everything)
     log.info("Read %s annotations of %d images under %s", kind, len(everything), root)
 

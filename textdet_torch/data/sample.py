@@ -9,27 +9,37 @@ from pathlib import Path
 import numpy as np
 
 from textdet_torch.errors import require
-from textdet_torch.sources.images import read_image
-
-
-def _no_polygons() -> np.ndarray:
-    return np.zeros((0, 4, 2), np.float32)
+from textdet_torch.formats.annotation import Annotation
+from textdet_torch.geometry.outlines import Outlines, no_outlines
+from textdet_torch.sources.pages import read_image
 
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """An image file with (n, 4, 2) polygons in its upright pixels.
+    """An image file with outlines in its upright pixels.
 
-    ``ignored`` regions are neither trained on nor scored. ``weight`` is how often the word model's
-    training draws this image, relative to the others.
+    Attributes:
+        ignored: Regions that are neither trained on nor scored.
+        texts: What each word says, if that is known.
+        sizes: For generated text, the height of a tall word in each word's type.
+        weight: How often the word model's training draws this image, relative to the others.
+        whole_lines: Whether the outlines are of lines, where the model is to learn words.
     """
 
     name: str
     source: Path | bytes
-    words: np.ndarray = field(default_factory=_no_polygons)
-    characters: np.ndarray = field(default_factory=_no_polygons)
-    ignored: np.ndarray = field(default_factory=_no_polygons)
+    words: Outlines = field(default_factory=no_outlines)
+    characters: Outlines = field(default_factory=no_outlines)
+    ignored: Outlines = field(default_factory=no_outlines)
+    texts: tuple[str, ...] = ()
+    sizes: np.ndarray | None = None
     weight: float = 1.0
+    whole_lines: bool = False
+
+    @classmethod
+    def annotated(cls, name: str, annotation: Annotation) -> "Sample":
+        """What a reader found, fitted to its image."""
+        return cls(name, annotation.image, *annotation.fitted())
 
     def read(self) -> np.ndarray:
         """The (H, W, 3) RGB pixels."""

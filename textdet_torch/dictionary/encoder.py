@@ -5,10 +5,17 @@ from torch import Tensor, nn
 from torch.nn.functional import conv2d
 
 from textdet_torch.dictionary.whitening import VARIANCE_FLOOR
+from textdet_torch.errors import require
 
 PATCH = 8
 SHRINKAGE = 0.5
 MID_GREY = 128
+MAX_VOCAB = 4096
+
+
+def check_vocab(vocab: int, least: int = 1) -> None:
+    """Refuse a dictionary size that cannot be trained."""
+    require(least <= vocab <= MAX_VOCAB, f"vocab must be from 1 to {MAX_VOCAB}, not {vocab}")
 
 
 class DictionaryEncoder(nn.Module):

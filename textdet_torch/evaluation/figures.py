@@ -48,13 +48,13 @@ def save_precision_recall(evaluation: Evaluation, data: str, path: Path) -> None
 
 
 def save_dictionary(network: nn.Module, path: Path) -> None:
-    """The words as a grid of 8x8 patches, if the network has a dictionary."""
+    """The entries as a grid of 8x8 patches, if the network has a dictionary."""
     encoders = [module for module in network.modules() if isinstance(module, DictionaryEncoder)]
     if not encoders:
         return
-    words = encoders[0].dictionary.view(-1, 1, PATCH, PATCH)
-    enlarged = nn.functional.interpolate(words, scale_factor=5)
-    columns = math.ceil(math.sqrt(len(words)))
+    entries = encoders[0].dictionary.view(-1, 1, PATCH, PATCH)
+    enlarged = nn.functional.interpolate(entries, scale_factor=5)
+    columns = math.ceil(math.sqrt(len(entries)))
     save_image(
         enlarged, path, nrow=columns, padding=4, normalize=True, scale_each=True, pad_value=1
     )

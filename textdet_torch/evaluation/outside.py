@@ -11,7 +11,9 @@ import numpy as np
 from textdet_torch.data.sample import Sample
 from textdet_torch.errors import TextDetError, require
 from textdet_torch.formats.annotation import Annotation
+from textdet_torch.formats.coco import read_coco, read_coco_results
 from textdet_torch.formats.file_index import FileIndex
+from textdet_torch.formats.parsing import load_json
 from textdet_torch.formats.recognition import (
     NAMED_AFTER_IMAGE,
     NAMING_IMAGES,
@@ -24,7 +26,7 @@ log = logging.getLogger(__name__)
 
 
 def read_detections(path: Path, root: Path, samples: Sequence[Sample]) -> list[np.ndarray]:
-    """Each sample's (n, 4, 2) polygons from a file, or from a folder or zip of text files."""
+    """Each sample's outlines from a file, or from a folder or zip of text files."""
     require(path.exists(), f"there is no detections file {path}")
     index = FileIndex(root)
     if path.is_dir():
@@ -36,17 +38,25 @@ def read_detections(path: Path, root: Path, samples: Sequence[Sample]) -> list[n
             annotations = _read_text_files(list(members), index, samples)
     elif (kind := format_of(path)) in NAMING_IMAGES:
         annotations = NAMING_IMAGES[kind](path, index)
+    elif path.suffix.lower() == ".json" and isinstance(load_json(path), list):
+        annotations = read_coco_results(path, _coco_truths(index, samples), index)
     else:
-        raise TextDetError(f"{path} is not JSON Lines, COCO, PaddleOCR labels, or a folder or zip")
+        raise TextDetError(f"{path} is not in an annotation format, nor a folder or zip")
     by_image: dict[Path | bytes, Annotation] = {a.image: a for a in annotations}
     absent = sum(sample.source not in by_image for sample in samples)
     require(absent < len(samples), f"{path} covers none of the test images")
     if absent:
         log.warning("%d test images are not in %s, and count as nothing found", absent, path)
     return [
-        by_image[s.source].to_sample(s.name).words if s.source in by_image else s.words[:0]
-        for s in samples
+        by_image[s.source].fitted().words if s.source in by_image else s.words[:0] for s in samples
     ]
+
+
+def _coco_truths(index: FileIndex, samples: Sequence[Sample]) -> list[Path]:
+    """The COCO documents that annotate any of the samples. Other splits may reuse their ids."""
+    wanted = {sample.source for sample in samples}
+    documents = [path for path in index.with_suffix(".json") if format_of(path) == "coco"]
+    return [path for path in documents if any(a.image in wanted for a in read_coco(path, index))]
 
 
 def _read_text_files(

@@ -5,6 +5,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from textdet_torch.geometry.masks import outline_mask
+
 _BINS, _LIMIT = 4096, 8.0
 
 
@@ -26,21 +28,11 @@ class PixelCurve(NamedTuple):
         return float(np.trapezoid(precision, np.concatenate([[0], self.recall])))
 
 
-def polygon_mask(polygons: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """A uint8 mask that is 1 on the pixels of (n, 4, 2) polygons."""
-    mask = np.zeros(shape, np.uint8)
-    # OpenCV fills up to and including its corners, which are pixel centres.
-    inward = 0.5 * np.sign(polygons.mean(axis=1, keepdims=True) - polygons)
-    for corners in (polygons + inward - 0.5).round().astype(np.int32):
-        cv2.fillConvexPoly(mask, corners, (1,))
-    return mask
-
-
 def score_histograms(score_map: np.ndarray, words: np.ndarray, ignored: np.ndarray) -> np.ndarray:
     """(2, 4096) counts of background and of text pixels by score, in -8..8."""
     scores = score_map.clip(-_LIMIT, _LIMIT - 1e-3).astype(np.float32, copy=False)
-    text = polygon_mask(words, scores.shape)
-    background = 1 - (text | polygon_mask(ignored, scores.shape))
+    text = outline_mask(words, scores.shape)
+    background = 1 - (text | outline_mask(ignored, scores.shape))
     counts = [
         cv2.calcHist([scores], [0], m, [_BINS], [-_LIMIT, _LIMIT]) for m in (background, text)
     ]

@@ -1,13 +1,18 @@
-"""Precision, recall and F of boxes under three protocols. All boxes are (n, 4) and upright."""
+"""Precision, recall and F under the competitions' rules, on outlines or on their upright boxes."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 
-from textdet_torch.geometry.boxes import areas, intersections
+from textdet_torch.geometry import outlines
+from textdet_torch.geometry.boxes import areas, intersections, to_boxes, to_outlines
+from textdet_torch.geometry.outlines import Outlines
+from textdet_torch.geometry.overlap import pairs_between, shared_areas
 
 _AREA_RECALL, _AREA_PRECISION, _SPLIT_CREDIT = 0.8, 0.4, 0.8
+_SIDES_AT_ONCE = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -67,17 +72,33 @@ def match_icdar2013(truth: np.ndarray, found: np.ndarray, ignored: np.ndarray) -
     return match
 
 
-def match_iou(truth: np.ndarray, found: np.ndarray, ignored: np.ndarray) -> Match:
-    """One to one, at an intersection over union above 0.5."""
-    # The competition's script measures between the centres of the first and last pixels.
-    truth, found, ignored = (part - np.array([0, 0, 1, 1]) for part in (truth, found, ignored))
-    match = Match(np.zeros(len(truth)), _blank_credit(found, ignored, 0.5))
-    shared = intersections(truth, found)
-    union = areas(truth)[:, None] + areas(found) - shared
-    for word, detection in np.argwhere(shared > 0.5 * union):
+def match_outlines(truth: Outlines, found: Outlines, ignored: Outlines) -> Match:
+    """ICDAR 2015's rule: one to one, at an intersection over union of polygons above 0.5."""
+    match, own = Match(np.zeros(len(truth)), np.zeros(len(found))), outlines.areas(found)
+    detections, _, shared = _overlaps(found, ignored)
+    match.found[detections[shared > 0.5 * own[detections]]] = np.nan
+    words, detections, shared = _overlaps(truth, found)
+    good = shared > 0.5 * (outlines.areas(truth)[words] + own[detections] - shared)
+    for word, detection in zip(words[good].tolist(), detections[good].tolist(), strict=True):
         if match.truth[word] == 0 and match.found[detection] == 0:
             match.truth[word] = match.found[detection] = 1
     return match
+
+
+def _overlaps(first: Outlines, second: Outlines) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The pairs that may overlap, and the areas that they share."""
+    one, other = pairs_between(to_boxes(first), to_boxes(second))
+    count = max(1, _SIDES_AT_ONCE // (first.shape[1] * second.shape[1]))
+    sides = (torch.from_numpy(part).double().split(count) for part in (first[one], second[other]))
+    return one, other, torch.cat(list(map(shared_areas, *sides))).numpy()
+
+
+def match_iou(truth: np.ndarray, found: np.ndarray, ignored: np.ndarray) -> Match:
+    """:func:`match_outlines` for (n, 4) boxes."""
+    # The competition's script measures between the centres of the first and last pixels.
+    return match_outlines(
+        *(to_outlines(part - np.array([0, 0, 1, 1])) for part in (truth, found, ignored))
+    )
 
 
 def match_icdar2003(truth: np.ndarray, found: np.ndarray, ignored: np.ndarray) -> Match:
@@ -89,8 +110,17 @@ def match_icdar2003(truth: np.ndarray, found: np.ndarray, ignored: np.ndarray) -
     return Match(fit.max(axis=1, initial=0), fit.max(axis=0, initial=0) + blank)
 
 
-PROTOCOLS: dict[str, Callable[[np.ndarray, np.ndarray, np.ndarray], Match]] = {
-    "icdar2013": match_icdar2013,
-    "iou": match_iou,
-    "icdar2003": match_icdar2003,
+Protocol = Callable[[np.ndarray, np.ndarray, np.ndarray], Match]
+
+
+def _on_boxes(protocol: Protocol) -> Protocol:
+    return lambda truth, found, ignored: protocol(*map(to_boxes, (truth, found, ignored)))
+
+
+# Each takes the outlines of the words, the detections and the don't-cares.
+PROTOCOLS: dict[str, Protocol] = {
+    "iou": match_outlines,
+    "iou_upright": _on_boxes(match_iou),
+    "icdar2013": _on_boxes(match_icdar2013),
+    "icdar2003": _on_boxes(match_icdar2003),
 }

@@ -20,11 +20,39 @@ def _embedded(picture: np.ndarray | Path) -> str:
     return "data:image/jpeg;base64," + base64.b64encode(file.getvalue()).decode()
 
 
-def write_report(evaluation: Evaluation, about: dict[str, Any], curves: Path, path: Path) -> None:
+def table_rows(evaluation: Evaluation, before: Evaluation | None) -> list[tuple[str, ...]]:
+    """The figures as labelled text, the leading one first, beside those ``before`` fine-tuning."""
+    if before is None:
+        return list(evaluation.summary())
+    earlier = dict(before.summary())
+    rows = [
+        (label, earlier[label], value) for label, value in evaluation.summary() if label in earlier
+    ]
+    return [("", "before fine-tuning", "after"), *rows]
+
+
+def table_lines(evaluation: Evaluation, before: Evaluation | None) -> list[str]:
+    """:func:`table_rows` for a terminal."""
+    rows = table_rows(evaluation, before)
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  " + "   ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
+def write_report(
+    evaluation: Evaluation,
+    before: Evaluation | None,
+    about: dict[str, Any],
+    curves: Path,
+    path: Path,
+) -> None:
     """``about`` says what was scored; ``curves`` is the precision-recall picture."""
     environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
     environment.filters["embedded"] = _embedded
     page = environment.get_template("report.html").render(
-        about=about, evaluation=evaluation, curves=curves, worst=sorted(evaluation.worst)[::-1]
+        about=about,
+        rows=table_rows(evaluation, before),
+        evaluation=evaluation,
+        curves=curves,
+        worst=sorted(evaluation.worst)[::-1],
     )
     path.write_text(page, encoding="utf-8", errors="replace")

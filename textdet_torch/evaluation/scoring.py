@@ -1,7 +1,6 @@
-"""Run a detector over annotated images, and pool every metric."""
+"""Pool every metric over annotated images."""
 
 import heapq
-import time
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
@@ -11,27 +10,31 @@ import numpy as np
 from tqdm import tqdm
 
 from textdet_torch.data.sample import Sample
-from textdet_torch.detector import TextDetector
-from textdet_torch.drawing import BLUE, GREEN, RED, draw_polygons, heat_map, thumbnail
-from textdet_torch.errors import TextDetError
+from textdet_torch.drawing import BLUE, GREEN, RED, draw_outlines, heat_map, thumbnail
+from textdet_torch.evaluation.coverage import covered, stray
 from textdet_torch.evaluation.pixels import PixelCurve, pixel_curve, score_histograms
 from textdet_torch.evaluation.protocols import PROTOCOLS, BoxScore, Match, pool
 from textdet_torch.evaluation.word_scores import match_words, score_at_thresholds
-from textdet_torch.geometry.boxes import text_frames
 from textdet_torch.geometry.candidates import Candidates
-from textdet_torch.models.windows.examples import balanced_windows
-from textdet_torch.models.windows.features import score_windows
-from textdet_torch.models.windows.network import WindowNetwork
+from textdet_torch.geometry.outlines import Outlines, sizes
 
-PROTOCOL_NAMES = {
-    "icdar2013": "ICDAR 2013 protocol",
-    "iou": "IoU 0.5",
-    "icdar2003": "ICDAR 2003 rule",
+LABELS = {
+    "iou": "F, IoU 0.5",
+    "covered": "words covered",
+    "stray": "stray boxes",
+    "iou_upright": "F, IoU 0.5 of upright boxes",
+    "icdar2013": "F, ICDAR 2013 protocol",
+    "icdar2003": "F, ICDAR 2003 rule",
+    "pixel_auc_stepwise": "pixel AUC, step-wise",
+    "pixel_auc_trapezoid": "pixel AUC, trapezoid",
+    "window_accuracy": "window accuracy",
+    "seconds_per_image": "seconds an image",
 }
 HEIGHT_EDGES = (0, 10, 20, 40, 80, 160, np.inf)
 
+_FEW_IMAGES = 200
+_RESAMPLES = 400
 _WORST_KEPT = 30
-_TEST_WINDOWS = 10_000
 _PICTURE_SIDE = 640
 
 
@@ -50,8 +53,12 @@ class Example:
 
 @dataclass
 class Evaluation:
-    """Per-image results. Only the worst images' pictures are kept."""
+    """Per-image results. Only the worst images' pictures are kept.
 
+    ``lead`` is the key in ``LABELS`` of the figure that suits the model.
+    """
+
+    lead: str = "iou"
     samples: list[Sample] = field(default_factory=list)
     matches: dict[str, list[Match]] = field(
         default_factory=lambda: {name: [] for name in PROTOCOLS}
@@ -59,21 +66,35 @@ class Evaluation:
     candidates: list[Candidates] = field(default_factory=list)
     histograms: list[np.ndarray] = field(default_factory=list)
     seconds: list[float] = field(default_factory=list)
-    window_accuracy: float | None = None
+    figures: dict[str, float] = field(default_factory=dict)
+    covered: list[np.ndarray] = field(default_factory=list)
+    stray: list[np.ndarray] = field(default_factory=list)
     worst: list[Example] = field(default_factory=list)
 
+    @property
+    def is_of_pixels(self) -> bool:
+        """Whether the model is judged by its score maps."""
+        return self.lead not in PROTOCOLS
+
+    def add_scores(self, sample: Sample, candidates: Candidates, score_map: np.ndarray) -> None:
+        """Add what the curves of one image need."""
+        self.candidates.append(candidates)
+        self.histograms.append(score_histograms(score_map, sample.words, sample.ignored))
+
     def add(
-        self, sample: Sample, pixels: np.ndarray, polygons: np.ndarray, heat: np.ndarray | None
+        self, sample: Sample, pixels: np.ndarray, outlines: Outlines, heat: np.ndarray | None
     ) -> None:
-        """Score one image's (n, 4, 2) detections."""
+        """Score one image's detections."""
         self.samples.append(sample)
+        self.covered.append(covered(sample.words, outlines))
+        self.stray.append(stray(outlines, sample.words, sample.ignored))
         for protocol, matches in self.matches.items():
-            matches.append(match_words(protocol, sample, polygons))
+            matches.append(match_words(protocol, sample, outlines))
         match = self.matches["iou"][-1]
         groups = (
-            polygons[match.found == 1],
+            outlines[match.found == 1],
             sample.words[match.truth == 0],
-            polygons[match.found == 0],
+            outlines[match.found == 0],
         )
         rank = (len(groups[1]) + len(groups[2]), -len(self.samples))
         if len(self.worst) < _WORST_KEPT or rank > self.worst[0].rank:
@@ -81,7 +102,7 @@ class Evaluation:
             if heat is not None:
                 heat = heat_map(picture, cv2.resize(heat, picture.shape[1::-1]))
             for group, colour in zip(groups, (GREEN, BLUE, RED), strict=True):
-                draw_polygons(picture, group * factor, colour)
+                draw_outlines(picture, group * factor, colour)
             found, missed, false = map(len, groups)
             heapq.heappush(
                 self.worst, Example(rank, sample.name, found, missed, false, picture, heat)
@@ -101,7 +122,7 @@ class Evaluation:
 
     def recall_by_height(self) -> list[dict[str, Any]]:
         """IoU recall for each octave of word heights that occurs."""
-        heights = text_frames(np.concatenate([sample.words for sample in self.samples]))[1][:, 1]
+        heights = np.concatenate([sizes(sample.words) for sample in self.samples])
         credit = np.concatenate([match.truth for match in self.matches["iou"]])
         bins = np.digitize(heights, HEIGHT_EDGES)
         return [
@@ -115,74 +136,65 @@ class Evaluation:
             for i in np.unique(bins)
         ]
 
+    def interval(self) -> tuple[float, float] | None:
+        """For a small split, where the leading figure falls in 95% of its images' resamplings."""
+        count = len(self.samples)
+        if not 1 < count < _FEW_IMAGES:
+            return None
+        draws = np.random.default_rng(0).integers(count, size=(_RESAMPLES, count))
+        if self.is_of_pixels:
+            histograms = np.array(self.histograms)
+            values = [
+                pixel_curve(histograms[draw].sum(axis=0)).auc_stepwise for draw in draws[:100]
+            ]
+        else:
+            values = [pool(self.matches[self.lead][n] for n in draw).f for draw in draws]
+        low, high = np.quantile(values, [0.025, 0.975]).tolist()
+        return low, high
+
     def metrics(self) -> dict[str, Any]:
         """What ``metrics.json`` holds. A figure that does not apply is ``None``."""
         curve = self.pixel_curve()
         return {
             "images": len(self.samples),
-            "window_accuracy": self.window_accuracy,
+            "lead": self.lead,
+            "lead_interval": self.interval(),
+            "boxes": {name: asdict(pool(matches)) for name, matches in self.matches.items()},
+            "covered": _share(self.covered),
+            "stray": _share(self.stray),
+            "window_accuracy": self.figures.get("window_accuracy"),
             "pixel_auc_trapezoid": curve and curve.auc_trapezoid,
             "pixel_auc_stepwise": curve and curve.auc_stepwise,
             "seconds_per_image": float(np.mean(self.seconds)) if self.seconds else None,
-            "boxes": {name: asdict(pool(matches)) for name, matches in self.matches.items()},
             "recall_by_height": self.recall_by_height(),
         }
 
     def summary(self) -> list[tuple[str, str]]:
-        """The metrics as labelled text."""
-        metrics = self.metrics()
-        lines = [
-            ("window accuracy", "{:.1%}", metrics["window_accuracy"]),
-            ("pixel AUC, trapezoid", "{:.3f}", metrics["pixel_auc_trapezoid"]),
-            ("pixel AUC, step-wise", "{:.3f}", metrics["pixel_auc_stepwise"]),
-            ("seconds an image", "{:.3f}", metrics["seconds_per_image"]),
-        ]
-        boxes = "precision {0[precision]:.3f}, recall {0[recall]:.3f}, F {0[f]:.3f}"
-        lines += [(label, boxes, metrics["boxes"][name]) for name, label in PROTOCOL_NAMES.items()]
-        return [(label, form.format(value)) for label, form, value in lines if value is not None]
+        """The metrics as labelled text, the leading one first."""
+        metrics, lines = self.metrics(), []
+        for key in sorted(LABELS, key=lambda key: key != self.lead):
+            boxes = metrics["boxes"].get(key)
+            if (value := boxes["f"] if boxes else metrics[key]) is not None:
+                notes = (
+                    ["precision {precision:.3f}, recall {recall:.3f}".format(**boxes)]
+                    if boxes
+                    else []
+                )
+                if key == self.lead and metrics["lead_interval"]:
+                    notes.insert(
+                        0, "95% interval {:.2f} to {:.2f}".format(*metrics["lead_interval"])
+                    )
+                lines.append((LABELS[key], f"{value:.3f}" + f" ({'; '.join(notes)})" * bool(notes)))
+        return lines
 
 
-def evaluate_detector(
-    detector: TextDetector, samples: Sequence[Sample], scales: str, threshold: float | None = None
-) -> Evaluation:
-    """Time covers decoding, the words and, for a window model, the score map."""
+def _share(flags: list[np.ndarray]) -> float:
+    return sum(int(part.sum()) for part in flags) / max(1, sum(map(len, flags)))
+
+
+def evaluate_outlines(samples: Sequence[Sample], detections: Sequence[Outlines]) -> Evaluation:
+    """Score each sample's detections, wherever they came from."""
     evaluation = Evaluation()
-    network = detector.checkpoint.network
-    noise = np.random.default_rng(0).integers(256, size=(64, 64))
-    detector.detect(noise, scales="fixed")  # Compiles the kernels before the clock starts.
-    for sample in tqdm(samples, "evaluating", leave=False, disable=None):
-        started = time.perf_counter()
-        pixels = sample.read()
-        findings = detector.scan([pixels], scales)[0]
-        words = detector.select_words(findings, pixels, threshold)
-        words_done = time.perf_counter()
-        score_map = findings.score_map()
-        finished = time.perf_counter() if isinstance(network, WindowNetwork) else words_done
-        evaluation.seconds.append(finished - started)
-        evaluation.candidates.append(findings.candidates())
-        evaluation.histograms.append(score_histograms(score_map, sample.words, sample.ignored))
-        evaluation.add(sample, pixels, words.polygons, findings.probabilities(score_map))
-    if isinstance(network, WindowNetwork):
-        evaluation.window_accuracy = window_accuracy(network, samples, network.settings.literal)
-    return evaluation
-
-
-def window_accuracy(
-    network: WindowNetwork, samples: Sequence[Sample], literal: bool
-) -> float | None:
-    """The share of balanced windows classified rightly; ``None`` if the images give none."""
-    try:
-        windows, labels = balanced_windows(
-            samples, _TEST_WINDOWS, literal, 0, network.svm_bias.device
-        )
-    except TextDetError:
-        return None
-    return float(((score_windows(network, windows) > 0) == labels).float().mean())
-
-
-def evaluate_boxes(samples: Sequence[Sample], detections: Sequence[np.ndarray]) -> Evaluation:
-    """Score each sample's (n, 4, 2) polygons, wherever they came from."""
-    evaluation = Evaluation()
-    for sample, polygons in zip(tqdm(samples, leave=False, disable=None), detections, strict=True):
-        evaluation.add(sample, sample.read(), polygons, None)
+    for sample, outlines in zip(tqdm(samples, leave=False, disable=None), detections, strict=True):
+        evaluation.add(sample, sample.read(), outlines, None)
     return evaluation

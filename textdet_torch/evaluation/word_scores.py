@@ -1,4 +1,4 @@
-"""The box protocols, applied to annotated images and the polygons found in them."""
+"""The protocols, applied to annotated images and the outlines found in them."""
 
 from collections.abc import Iterable, Sequence
 from functools import cache
@@ -7,13 +7,12 @@ import numpy as np
 
 from textdet_torch.data.sample import Sample
 from textdet_torch.evaluation.protocols import PROTOCOLS, BoxScore, Match, pool
-from textdet_torch.geometry.boxes import to_boxes
 from textdet_torch.geometry.candidates import Candidates
 
 
-def match_words(protocol: str, sample: Sample, polygons: np.ndarray) -> Match:
-    """Match (n, 4, 2) polygons with a sample's words, by their upright boxes."""
-    return PROTOCOLS[protocol](*map(to_boxes, (sample.words, polygons, sample.ignored)))
+def match_words(protocol: str, sample: Sample, outlines: np.ndarray) -> Match:
+    """Match detections with a sample's words."""
+    return PROTOCOLS[protocol](sample.words, outlines, sample.ignored)
 
 
 def score_at_thresholds(
@@ -26,8 +25,8 @@ def score_at_thresholds(
 
     @cache
     def match(number: int, kept: bytes) -> Match:  # Most steps change nothing in most images.
-        polygons = candidates[number].polygons[np.frombuffer(kept, bool)]
-        return match_words(protocol, samples[number], polygons)
+        outlines = candidates[number].outlines[np.frombuffer(kept, bool)]
+        return match_words(protocol, samples[number], outlines)
 
     return [
         pool(match(n, (found.scores >= threshold).tobytes()) for n, found in enumerate(candidates))

@@ -1,11 +1,13 @@
 """Finding the image that an annotation speaks of."""
 
+import os
 import unicodedata
 from collections import defaultdict
 from collections.abc import Container, Iterable
 from pathlib import Path, PurePosixPath
 
 from textdet_torch.errors import TextDetError, require
+from textdet_torch.files import walk
 from textdet_torch.sources.images import SUFFIXES
 
 
@@ -19,12 +21,11 @@ class FileIndex:
     def __init__(self, root: Path) -> None:
         require(root.is_dir(), f"there is no folder {root}")
         self.root = root
-        self.files = sorted(
-            path
-            for path in root.rglob("*")
-            if path.is_file()
-            and not any(part.startswith(".") for part in path.relative_to(root).parts)
-        )
+        found = walk(str(root), lambda path: not os.path.basename(path).startswith("."))
+        self.files = []
+        for path, error in found:
+            require(not error, error)
+            self.files += [Path(path)] if os.path.isfile(path) else []
         self.keep_images(set(self.with_suffix(*SUFFIXES)))
 
     def keep_images(self, wanted: Container[Path | bytes]) -> None:
@@ -37,6 +38,10 @@ class FileIndex:
     def with_suffix(self, *suffixes: str) -> list[Path]:
         """The files that end in one of the lower-case ``suffixes``."""
         return [path for path in self.files if path.suffix.lower() in suffixes]
+
+    def with_stem(self, stem: str) -> list[Path]:
+        """The images called ``stem``."""
+        return self._by_stem[_folded(stem)]
 
     def name(self, path: Path) -> str:
         """``path`` as written from the root."""
@@ -51,20 +56,26 @@ class FileIndex:
 
     def image_with_stem(self, stem: str, annotation: Path) -> Path | None:
         """The image called ``stem`` that belongs to the file ``annotation``, if there is one."""
-        found = self._by_stem[_folded(stem)]
+        found = self.with_stem(stem)
         return _nearest(found, (), annotation) if found else None
+
+
+def shared_start(first: Iterable[str], second: Iterable[str]) -> int:
+    """How many names two paths start with alike."""
+    same = [_folded(one) == _folded(other) for one, other in zip(first, second, strict=False)]
+    return [*same, False].index(False)
 
 
 def _nearest(images: list[Path], folders: tuple[str, ...], annotation: Path) -> Path:
     """Among images of one name, the one in the written folders or else nearest the annotation."""
 
-    def shared(first: Iterable[str], second: Iterable[str]) -> int:
-        same = [a == _folded(b) for a, b in zip(map(_folded, first), second, strict=False)]
-        return [*same, False].index(False)
-
     def closeness(image: Path) -> tuple[int, int, int]:
         own, other = image.parent.parts, annotation.parent.parts
-        return shared(folders[::-1], own[::-1]), shared(own, other), shared(own[::-1], other[::-1])
+        return (
+            shared_start(folders[::-1], own[::-1]),
+            shared_start(own, other),
+            shared_start(own[::-1], other[::-1]),
+        )
 
     best, *others = sorted(images, key=closeness, reverse=True)
     if others and closeness(others[0]) == closeness(best):

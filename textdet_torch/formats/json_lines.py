@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -10,13 +10,22 @@ from textdet_torch.errors import require
 from textdet_torch.formats.annotation import Annotation
 from textdet_torch.formats.file_index import FileIndex
 from textdet_torch.formats.parsing import (
-    box_polygon,
+    box_outline,
     faults_at,
+    flag,
     numbered_lines,
     numbers,
-    outline_polygon,
+    points_outline,
+    stated_size,
 )
 from textdet_torch.geometry.boxes import to_boxes
+
+Row: TypeAlias = dict[str, Any]
+
+
+def encode_row(row: Row) -> bytes:
+    """One line of ASCII, in which even a file name that is not valid Unicode survives."""
+    return json.dumps(row).encode() + b"\n"
 
 
 def read_json_lines(path: Path, index: FileIndex) -> list[Annotation]:
@@ -27,21 +36,30 @@ def read_json_lines(path: Path, index: FileIndex) -> list[Annotation]:
             row = json.loads(line)
             if "error" in row:
                 continue
-            require("page" not in row, "annotated images must have one page each; split the TIFF")
-            annotations.append(Annotation(index.image_named(row["image"], path), "upright"))
-            if "width" in row:
-                width, height = numbers([row["width"], row["height"]])
-                annotations[-1].stated_size = (width, height)
+            whole = "page" not in row and "frame" not in row
+            require(whole, "annotated files must be single images; save each page or frame")
+            size = stated_size(row.get("width"), row.get("height"))
+            annotations.append(Annotation(index.image_named(row["image"], path), "upright", size))
             for word in row["words"]:
-                annotations[-1].add(_polygon(word), word.get("ignore"))
+                outline = word_outline(word)
+                annotations[-1].add(outline, str(word.get("text", "")), flag(word.get("ignore")))
     return annotations
 
 
-def _polygon(word: dict[str, Any]) -> np.ndarray:
-    if "polygon" not in word:
-        return box_polygon(*numbers(word["box"]))
-    polygon = outline_polygon(word["polygon"])
-    # Whoever corrected only one of the two would otherwise lose the correction.
-    agree = "box" not in word or np.allclose(to_boxes(polygon[None]), numbers(word["box"]), atol=1)
+def word_outline(word: Row) -> np.ndarray:
+    """The finest of a word's ``outline``, ``polygon`` and ``box``."""
+    shapes = [box_outline(*numbers(word["box"]))] if "box" in word else []
+    shapes += [points_outline(word["polygon"], ordered=True)] if "polygon" in word else []
+    around = [to_boxes(shape[None])[0] for shape in shapes]
+    # Whoever corrected only one of them would otherwise lose the correction.
+    agree = len(shapes) < 2 or np.allclose(around[0], around[1], atol=1)
     require(agree, f"the box {word.get('box')} and its polygon disagree; delete the wrong one")
-    return polygon
+    if "outline" not in word:
+        require(shapes, "a word needs a box, a polygon or an outline")
+        return shapes[-1]
+    outline = np.array([numbers(point) for point in word["outline"]], np.float32)
+    require(outline.shape[1:] == (2,) and len(outline) % 2 == 0, "expected pairs of x, y points")
+    for box in around:
+        agree = (outline >= box[:2] - 1).all() and (outline <= box[2:] + 1).all()
+        require(agree, f"the outline lies outside the box {box.tolist()}; delete the wrong one")
+    return outline

@@ -3,14 +3,14 @@
 from pathlib import Path
 
 from textdet_torch.errors import require
-from textdet_torch.formats.annotation import Annotation
+from textdet_torch.formats.annotation import DONT_CARE, Annotation
 from textdet_torch.formats.file_index import FileIndex
 from textdet_torch.formats.parsing import (
-    DONT_CARE,
     faults_at,
+    flag,
     load_json,
-    numbers,
-    outline_polygon,
+    points_outline,
+    stated_size,
 )
 
 
@@ -20,13 +20,12 @@ def read_labelme(path: Path, index: FileIndex) -> list[Annotation]:
     with faults_at(path):
         image = index.image_with_stem(path.stem, path)
         annotation = Annotation(image or index.image_named(document["imagePath"], path), "upright")
-        if document.get("imageWidth") and document.get("imageHeight"):
-            width, height = numbers([document["imageWidth"], document["imageHeight"]])
-            annotation.stated_size = (width, height)
+        annotation.stated_size = stated_size(*map(document.get, ("imageWidth", "imageHeight")))
         shapes = list(document["shapes"])
     for number, shape in enumerate(shapes, start=1):
         with faults_at(f"{path}: shape {number}"):
             kind = shape.get("shape_type") or "polygon"
             require(kind.endswith(("polygon", "rectangle")), f"a {kind} cannot outline a word")
-            annotation.add(outline_polygon(shape["points"]), shape.get("label") == DONT_CARE)
+            dont_care = shape.get("label") == DONT_CARE or flag(shape.get("difficult"))
+            annotation.add(points_outline(shape["points"]), "", dont_care)
     return [annotation]

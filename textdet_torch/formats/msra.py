@@ -8,7 +8,7 @@ import numpy as np
 from textdet_torch.errors import require
 from textdet_torch.formats.annotation import Annotation
 from textdet_torch.formats.parsing import SEPARATOR, faults_at, numbered_lines, numbers
-from textdet_torch.geometry.boxes import from_frames
+from textdet_torch.geometry.outlines import from_frames
 
 
 def read_msra(path: Traversable, image: Path) -> Annotation:
@@ -20,5 +20,6 @@ def read_msra(path: Traversable, image: Path) -> Annotation:
             require(values.size == 7, f"expected 7 numbers, and the line has {values.size}")
             corner, size = values[:, 2:4], values[:, 4:6]
             require((size >= 0).all(), "the box has a negative size")
-            annotation.add(from_frames(corner + size / 2, size, values[:, 6])[0], values[0, 1] != 0)
+            outline = from_frames(corner + size / 2, size, values[:, 6])[0]
+            annotation.add(outline, "", values[0, 1] != 0)
     return annotation

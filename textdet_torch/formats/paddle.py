@@ -7,7 +7,7 @@ from pathlib import Path
 from textdet_torch.errors import TextDetError
 from textdet_torch.formats.annotation import Annotation
 from textdet_torch.formats.file_index import FileIndex
-from textdet_torch.formats.parsing import DONT_CARE, faults_at, numbered_lines, outline_polygon
+from textdet_torch.formats.parsing import faults_at, flag, numbered_lines, points_outline
 
 LINE = re.compile(r"(.*?\S)\s(\s*\[\s*[{\]].*)")
 
@@ -21,6 +21,7 @@ def read_paddle(path: Path, index: FileIndex) -> list[Annotation]:
                 raise TextDetError("expected an image's name, a tab and a JSON list")
             annotations.append(Annotation(index.image_named(parts[1], path), "upright"))
             for word in json.loads(parts[2]):
-                dont_care = word.get("transcription") in (DONT_CARE, "*") or word.get("difficult")
-                annotations[-1].add(outline_polygon(word["points"]), dont_care)
+                text = str(word.get("transcription") or "")
+                dont_care = text == "*" or flag(word.get("difficult"))
+                annotations[-1].add(points_outline(word["points"], ordered=True), text, dont_care)
     return annotations

@@ -12,27 +12,63 @@ import cv2
 import numpy as np
 
 from textdet_torch.errors import TextDetError, require
-from textdet_torch.geometry import boxes
+from textdet_torch.geometry.boxes import to_outlines
+from textdet_torch.geometry.polygons import outline_of
+from textdet_torch.geometry.warping import rotation, transform
 
-DONT_CARE = "###"
 SEPARATOR = re.compile(r'"?\s*[,;][\s"]*|\s+')
+MAX_POINTS = 2000
+
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
+_FLAGS = {"true": True, "yes": True, "false": False, "no": False, "": False, "unspecified": False}
 
 
-def box_polygon(x0: float, y0: float, x1: float, y1: float) -> np.ndarray:
-    """The polygon of a box whose corners must be in order."""
+def box_outline(x0: float, y0: float, x1: float, y1: float) -> np.ndarray:
+    """The outline of a box whose corners must be in order."""
     require(x1 >= x0 and y1 >= y0, f"the box {x0:g}, {y0:g}, {x1:g}, {y1:g} has a negative size")
-    return boxes.to_polygons(np.array([x0, y0, x1, y1]))[0]
+    return to_outlines(np.array([x0, y0, x1, y1]))[0]
 
 
-def outline_polygon(points: Iterable[Iterable[float]]) -> np.ndarray:
-    """Four points as they are, two as a box's corners, others as the rectangle around them."""
-    outline = np.array([numbers(point) for point in points], np.float32)
-    require(
-        outline.ndim == 2 and outline.shape[1] == 2 and len(outline) > 1, "expected x, y points"
-    )
-    if len(outline) == 2:
-        return box_polygon(*outline.min(axis=0), *outline.max(axis=0))
-    return outline if len(outline) == 4 else cv2.boxPoints(cv2.minAreaRect(outline))
+def turned(outline: np.ndarray, angle: float, about: np.ndarray | None = None) -> np.ndarray:
+    """``outline`` turned clockwise by ``angle`` radians, by default about its centre."""
+    about = outline.mean(axis=0, dtype=float) if about is None else about
+    return transform(outline - about, rotation(angle)) + about if angle else outline
+
+
+def points_outline(points: Iterable[Iterable[str | float]], ordered: bool = False) -> np.ndarray:
+    """The outline of a polygon, or of a box's two corners; see :func:`outline_of`."""
+    array = np.array([numbers(point) for point in points], np.float32)
+    require(array.ndim == 2 and array.shape[1] == 2 and len(array) > 1, "expected x, y points")
+    require(len(array) <= MAX_POINTS, f"{len(array)} points are over the limit of {MAX_POINTS}")
+    if len(array) == 2:
+        return box_outline(*array.min(axis=0), *array.max(axis=0))
+    return outline_of(array, ordered)
+
+
+def pieces_outline(pieces: list[list[float]]) -> np.ndarray:
+    """One outline for flat lists of ``x, y``: of the only polygon, or of the hull of several."""
+    points = np.reshape(numbers(value for piece in pieces for value in piece), (-1, 2))
+    return points_outline(cv2.convexHull(points.astype(np.float32))[:, 0] if pieces[1:] else points)
+
+
+def stated_size(width: Any, height: Any) -> tuple[float, float] | None:
+    """An image's size as a file gives it, unless that is missing or zero."""
+    width, height = numbers([width or 0, height or 0])
+    return (width, height) if width and height else None
+
+
+def flag(value: object) -> bool:
+    """A yes or no, which files also write as ``"0"`` and ``"false"``."""
+    text = str(value or 0).strip().lower()
+    if is_number(text):
+        return float(text) != 0
+    require(text in _FLAGS, f"{value!r} is neither true nor false")
+    return _FLAGS[text]
+
+
+def is_number(text: str) -> bool:
+    """Whether a field spells a number, perhaps in a spreadsheet's quotes."""
+    return bool(_NUMBER.fullmatch(text.strip('"')))
 
 
 def numbers(fields: Iterable[str | float]) -> list[float]:
@@ -60,7 +96,7 @@ def faults_at(place: object) -> Iterator[None]:
 
 def numbered_lines(path: Traversable) -> Iterator[tuple[str, str]]:
     """``("file:number", line)`` for each line that holds more than separators."""
-    # Transcriptions are not used, so one in another encoding does no harm.
+    # Only the length of a transcription is used, so one in another encoding does no harm.
     text = path.read_bytes().decode("utf-8-sig", "replace")
     require("\0" not in text, f"{path}: the file is not UTF-8 text; save it as UTF-8")
     for number, line in enumerate(re.split(r"\r\n?|\n", text), start=1):

@@ -4,46 +4,92 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import torch
+from torch import Tensor
 
-from textdet_torch.geometry import boxes
+from textdet_torch.geometry import outlines as shapes
+from textdet_torch.geometry.graphs import until_settled
+from textdet_torch.geometry.overlap import bounds, polygon_areas, shared_areas, touching_pairs
 
-_SAME_PLACE = 0.45  # Of the smaller polygon's area.
+_SAME_PLACE = 0.45  # Of the smaller outline's area.
 _SAME_WORD = 0.6  # Intersection over union.
 
 
 class Candidates(NamedTuple):
-    """(n, 4, 2) polygons with (n,) scores in 0..1. Where two overlap, higher ``priority`` wins."""
+    """(n, k, 2) outlines with (n,) scores in 0..1."""
 
-    polygons: np.ndarray
+    outlines: np.ndarray
     scores: np.ndarray
-    priority: np.ndarray
 
     @classmethod
     def join(cls, parts: Sequence["Candidates"]) -> "Candidates":
         """All of ``parts`` as one set."""
-        empty = cls(np.zeros((0, 4, 2), np.float32), np.zeros(0), np.zeros(0))
-        return cls(*(np.concatenate(column) for column in zip(empty, *parts, strict=True)))
+        scores = np.concatenate([np.zeros(0), *(part.scores for part in parts)])
+        return cls(shapes.join([part.outlines for part in parts]), scores)
 
     def select(self, which: np.ndarray) -> "Candidates":
         """Those picked by a mask or by indices."""
-        return Candidates(*(column[which] for column in self))
+        return Candidates(self.outlines[which], self.scores[which])
+
+    def without_repeats(self) -> "Candidates":
+        """:func:`suppress`, where the higher score wins."""
+        if len(self.scores) == 0:
+            return self
+        outlines, scores = map(torch.from_numpy, self)
+        image = torch.zeros(len(scores), dtype=torch.int64)
+        kept, outlines, scores = suppress(outlines, scores, scores, image)
+        return Candidates(outlines.numpy(), scores.numpy()).select(kept.numpy())
 
 
-def suppress(candidates: Candidates) -> Candidates:
-    """Keep one candidate a place, averaged with those that are the same word at another scale."""
-    polygons, scores, priority = candidates.select(np.argsort(-candidates.priority, kind="stable"))
-    areas = boxes.text_frames(polygons)[1].prod(axis=1).tolist()
-    pairs = np.sort(boxes.overlapping_pairs(boxes.to_boxes(polygons)), axis=0)
-    alive, word = [True] * len(scores), np.arange(len(scores))
-    for winner, rival in pairs.T[pairs[0].argsort()].tolist():
-        if alive[winner] and alive[rival]:
-            shared = boxes.polygon_intersection(polygons[winner], polygons[rival])
-            alive[rival] = shared <= _SAME_PLACE * min(areas[winner], areas[rival])
-            if shared > _SAME_WORD * (areas[winner] + areas[rival] - shared):
-                word[rival] = winner
-    # Each winner moves toward the others of its word, by their share of its total weight.
-    weights = priority**4 + 1e-30
-    shares = weights / np.bincount(word, weights)[word]
-    np.add.at(polygons, word, (polygons - polygons[word]) * shares[:, None, None])
-    np.maximum.at(scores, word, scores.copy())
-    return Candidates(polygons, scores, priority).select(np.flatnonzero(alive))
+def suppress(
+    outlines: Tensor, scores: Tensor, priority: Tensor, image: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Keep one outline a place, averaged with those that are the same word at another scale.
+
+    Returns which to keep, and all the outlines and scores. There must be at least one outline.
+    """
+    first, second = touching_pairs(bounds(outlines), image)
+    lead = priority.index_select(0, first) - priority.index_select(0, second)
+    wins = (lead > 0) | ((lead == 0) & (first < second))
+    better, worse = torch.where(wins, first, second), torch.where(wins, second, first)
+    rough = _roughly(outlines)
+    shared = shared_areas(rough.index_select(0, better), rough.index_select(0, worse))
+    areas = polygon_areas(rough)
+    one, other = areas.index_select(0, better), areas.index_select(0, worse)
+    clash = (shared > _SAME_PLACE * one.minimum(other)).long()
+
+    def unbeaten(alive: Tensor) -> Tensor:
+        blows = torch.zeros_like(alive).scatter_add(0, worse, alive.index_select(0, better) * clash)
+        return (blows == 0).long()
+
+    alive = until_settled(unbeaten, torch.ones_like(image))
+    same = (shared > _SAME_WORD * (one + other - shared)) & (alive.index_select(0, better) > 0)
+    repeats = same.nonzero()[:, 0]
+    better, worse = better.index_select(0, repeats), worse.index_select(0, repeats)
+    scores = scores.scatter_reduce(0, better, scores.index_select(0, worse), "amax")
+    return alive > 0, _averaged(outlines, priority**4 + 1e-30, better, worse), scores
+
+
+def _roughly(outlines: Tensor) -> Tensor:
+    """At most eight points each, since overlap costs their square."""
+    last = outlines.shape[1] // 2 - 1
+    if last <= 3:
+        return outlines
+    top = [0, round(last / 3), round(2 * last / 3), last]
+    return outlines[:, top + [2 * last + 1 - point for point in top[::-1]]]
+
+
+def _averaged(outlines: Tensor, weights: Tensor, better: Tensor, worse: Tensor) -> Tensor:
+    """Each winner moves toward its repeats by their share of the weight."""
+    own, other = outlines.index_select(0, better), outlines.index_select(0, worse)
+    # A repeat may start from another corner. Points pair up after half a turn, but not a quarter.
+    half = outlines.shape[1] // 2
+    turned = torch.cat([other[:, half:], other[:, :half]], 1)
+    errors = [(points - own).square().sum((1, 2)) for points in (other, turned)]
+    other = torch.where((errors[0] <= errors[1])[:, None, None], other, turned)
+    ends = [points[:, half - 1] - points[:, 0] for points in (own, other)]
+    aligned = (ends[0] * ends[1]).sum(1) > 0.8 * ends[0].norm(dim=1) * ends[1].norm(dim=1)
+    pull = weights.index_select(0, worse) * aligned
+    shares = pull / weights.scatter_add(0, better, pull).index_select(0, better)
+    moves = (other - own) * shares[:, None, None].to(own.dtype)
+    return outlines.scatter_add(0, better[:, None, None].expand_as(moves), moves)

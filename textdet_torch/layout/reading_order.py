@@ -1,43 +1,94 @@
-"""Group words into lines, and put them in the order that they are read."""
+"""Group words into lines and blocks, and put them in the order that they are read."""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from textdet_torch.geometry import boxes
+from textdet_torch.errors import require
+from textdet_torch.geometry import outlines
+from textdet_torch.geometry.boxes import to_boxes
+from textdet_torch.geometry.outlines import Outlines
+from textdet_torch.layout.columns import Cutter
+from textdet_torch.layout.lines import Strips, link_lines, link_words
 
-_MAX_GAP = 2.5  # Between neighbours on a line, in word heights.
+DIRECTIONS = ("ltr", "rtl")
+
+_STACKED = 1.8  # Letters in a column make a box at least this much higher than wide.
 
 
-def reading_order(polygons: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The order of (n, 4, 2) words, and in that order each one's line number from 0.
+class Arrangement(NamedTuple):
+    """The order of words, and in that order each one's line and block from 0."""
 
-    Lines run top to bottom, and left to right where they stand side by side.
-    """
+    order: np.ndarray
+    lines: np.ndarray
+    blocks: np.ndarray
+
+
+def check_direction(direction: str) -> None:
+    """Refuse any but ``ltr`` and ``rtl``."""
+    require(direction in DIRECTIONS, f"direction must be ltr or rtl, not {direction}")
+
+
+def arrange(polygons: Outlines, direction: str = "ltr") -> Arrangement:
+    """A column is finished before the next, and a table is read row by row."""
+    if len(polygons) < 2:
+        return Arrangement(*(np.zeros(len(polygons), int) for _ in range(3)))
+    words, is_vertical = _runs(polygons)
+    # Everything is compared in the page's own frame, so that a turned page reads alike.
+    turn = _prevailing(words).conjugate()
+    words = words._replace(centre=words.centre * turn, direction=words.direction * turn)
+    if direction == "rtl" and not is_vertical:
+        words = words._replace(centre=-words.centre.conj(), direction=words.direction.conj())
+    line = link_words(words)
+    lines = words.merged(line)
+    sizes = np.bincount(line, words.height * words.length) / np.bincount(line, words.length + 1e-6)
+    parts = list(Cutter(to_boxes(lines.rectangles()), sizes, link_lines(lines)).parts())
+    number = np.concatenate(parts).argsort()[line]
+    order = np.lexsort(((words.centre * lines.direction[line].conj()).real, number))
+    block = np.repeat(np.arange(len(parts)), list(map(len, parts)))
+    return Arrangement(order, number[order], block[number[order]])
+
+
+def line_rectangles(polygons: Outlines, lines: np.ndarray) -> Outlines:
+    """The rectangle around each line's words, clockwise from its text's top left."""
     if len(polygons) == 0:
-        return np.zeros(0, int), np.zeros(0, int)
-    centres, sizes, angles = boxes.text_frames(polygons)
-    line = _link_lines(centres, sizes, angles)
-    # Compare places along the text's prevailing direction, so that a tilted page reads alike.
-    tilt = np.average(angles, weights=sizes[:, 0] ** 2 + 1e-6)
-    x, y = (centres @ boxes.rotation(tilt)[:2, :2]).T
-    counts = np.bincount(line)
-    line_x, line_y, line_height = (np.bincount(line, v) / counts for v in (x, y, sizes[:, 1]))
-    row, first = np.zeros(len(counts), int), line_y.argmin()
-    for index in np.argsort(line_y):
-        if line_y[index] - line_y[first] > min(line_height[index], line_height[first]) / 2:
-            row[index], first = row[first] + 1, index
-        row[index] = row[first]
-    number = np.lexsort((line_x, row)).argsort()[line]
-    order = np.lexsort((x, number))
-    return order, number[order]
+        return polygons
+    line, words = np.unique(lines, return_inverse=True)[1], _strips(polygons)
+    runs = _runs(polygons)[0].merged(line).direction
+    facing = np.zeros_like(runs)
+    np.add.at(facing, line, words.direction * words.length)
+    quarters = np.round(np.angle(facing * runs.conj()) / (np.pi / 2))
+    return words.around(line, runs * 1j**quarters).rectangles()
 
 
-def _link_lines(centres: np.ndarray, sizes: np.ndarray, angles: np.ndarray) -> np.ndarray:
-    width, height = sizes.T
-    reach = boxes.from_frames(centres, sizes + np.outer(height, [_MAX_GAP, 0]), angles)
-    first, second = boxes.overlapping_pairs(boxes.to_boxes(reach))
-    direction = np.where(width[first] > width[second], angles[first], angles[second])
-    dx, dy = (centres[second] - centres[first]).T
-    offset = np.abs(dy * np.cos(direction) - dx * np.sin(direction))
-    low, high = np.sort([height[first], height[second]], axis=0)
-    linked = (offset < 0.15 * low + 0.3 * high) & (high < 2.5 * low)
-    return boxes.connected_groups(len(centres), first[linked], second[linked])
+def _strips(polygons: Outlines) -> Strips:
+    centres, sizes, angles = outlines.frames(polygons.astype(float))
+    return Strips(centres @ [1, 1j], np.exp(1j * angles), *sizes.T)
+
+
+def _runs(polygons: Outlines) -> tuple[Strips, bool]:
+    """Strips along the way that each word is read, and whether most text is in columns."""
+    words = _strips(polygons)
+    areas, tall = words.length * words.height, words.height > _STACKED * words.length
+    # "1" and "I" are tall too, but narrow beside the other text.
+    stacked = tall & (words.length > 0.7 * np.median(np.minimum(words.length, words.height)))
+    is_vertical = bool(areas[stacked & (words.height > 2.5 * words.length)].sum() > areas.sum() / 2)
+    stacked = (
+        words.height > 0.8 * words.length
+        if is_vertical
+        else stacked & (words.height > 2.8 * words.length)
+    )
+    length, height = np.where(stacked, [words.height, words.length], [words.length, words.height])
+    return Strips(
+        words.centre, words.direction * np.where(stacked, 1j, 1), length, height
+    ), is_vertical
+
+
+def _prevailing(words: Strips) -> np.complex128:
+    """The direction of most of the text, undisturbed by the rest."""
+    votes = words.direction * words.length
+    heading = votes.sum()
+    for cosine in (0, 0.9, 0.99):
+        near = (words.direction * heading.conjugate()).real >= cosine * abs(heading)
+        heading = (votes * words.length)[near].sum() if near.any() else heading
+    return np.exp(1j * np.angle(heading))

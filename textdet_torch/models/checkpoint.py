@@ -4,21 +4,26 @@ import hashlib
 import json
 import os
 from dataclasses import asdict, dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, get_type_hints
 
 import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
-from torch import nn
+from torch import Tensor, nn
 
 from textdet_torch.errors import TextDetError, require
 from textdet_torch.files import atomic_path
+from textdet_torch.models import registry
 from textdet_torch.models.registry import MODELS, part_of
+from textdet_torch.runtime.cores import run_apart
+from textdet_torch.typed import call_typed
 
-FORMAT_VERSION = 1
-PRETRAINED = Path(__file__).parent / "words/pretrained.safetensors"
+FORMAT_VERSION = 2
+PRETRAINED = Path(__file__).parent / registry.PRETRAINED
+
+FILE_FAULTS = (SafetensorError, OSError, ValueError, KeyError, TypeError, RuntimeError)
 
 
 @dataclass(frozen=True)
@@ -41,65 +46,104 @@ class Checkpoint:
 
     @cached_property
     def fingerprint(self) -> str:
-        """A hash of everything that decides the network's answers."""
-        return _checksum(asdict(self.settings), self._tensors())
+        """A hash of everything that decides the network's answers: its file's checksum."""
+        return checksum(asdict(self.settings), self._tensors())
 
-    def _tensors(self) -> dict[str, torch.Tensor]:
-        return {name: value.cpu().contiguous() for name, value in self.network.state_dict().items()}
+    def _tensors(self) -> dict[str, Tensor]:
+        """As they are stored: in half the bytes, where that loses nothing."""
+        tensors = {
+            name: value.cpu().contiguous() for name, value in self.network.state_dict().items()
+        }
+        halves = {
+            name: value.half() for name, value in tensors.items() if value.dtype == torch.float32
+        }
+        return tensors | {
+            name: half for name, half in halves.items() if half.float().equal(tensors[name])
+        }
 
     def save(self, path: Path) -> None:
-        """Write the file; a crash leaves any earlier one whole."""
+        """Write the file, naming no folder in it. A crash leaves any earlier one whole."""
+        settings, tensors = asdict(self.settings), self._tensors()
         description = {
             "format_version": FORMAT_VERSION,
             "model": self.kind,
-            "settings": asdict(self.settings),
-            "checksum": self.fingerprint,
-            "training": self.training,
+            "settings": settings,
+            "checksum": checksum(settings, tensors),
+            "training": _without_paths(self.training),
             "images": sorted(self.images),
         }
         with atomic_path(path) as scratch:
-            metadata = {"textdet": json.dumps(description, default=os.fspath)}
-            scratch.write_bytes(save(self._tensors(), metadata))
+            scratch.write_bytes(save(tensors, {"textdet": json.dumps(description)}))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Checkpoint":
         """Read a model file, or with ``"pretrained"`` the shipped one."""
         path = PRETRAINED if path == "pretrained" else Path(path).expanduser()
         require(path.is_file(), f"there is no model file {path}")
+        require(is_model_file(path), f"{path} is damaged or not a model file of textdet")
         try:
-            with safe_open(path, "pt") as file:
-                metadata = file.metadata() or {}
-                require("textdet" in metadata, f"{path} is not a textdet model")
-                tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-            return cls._build(path, json.loads(metadata["textdet"]), tensors)
-        except TextDetError:
-            raise
-        except (SafetensorError, OSError, ValueError, KeyError, TypeError, RuntimeError) as error:
+            return run_apart(partial(cls._read, path))
+        except FILE_FAULTS as error:
             cause = str(error).partition("\n")[0]
-            raise TextDetError(f"{path} is damaged or not a model file: {cause}") from error
+            raise TextDetError(f"{path} cannot be used: {cause}") from error
 
     @classmethod
-    def _build(
-        cls, path: Path, description: dict[str, Any], tensors: dict[str, torch.Tensor]
-    ) -> "Checkpoint":
-        version, kind = description["format_version"], description["model"]
+    def _read(cls, path: Path) -> "Checkpoint":
+        metadata, tensors = read_tensors(path)
+        description = json.loads(metadata["textdet"])
+        version, kind, values = (
+            description[key] for key in ("format_version", "model", "settings")
+        )
         require(
             version <= FORMAT_VERSION and kind in MODELS,
-            f"{path} holds a {kind} model in format {version}, which needs a newer textdet_torch",
+            f"it holds a {kind} model in format {version}, which needs a newer textdet_torch",
         )
-        intact = description["checksum"] == _checksum(description["settings"], tensors)
-        require(intact, f"{path} is damaged: its checksum does not match")
+        require(description["checksum"] == checksum(values, tensors), "its checksum does not match")
+        if version == 1 and (migrate := part_of(kind, "migrate")):
+            values, tensors = migrate(values, tensors)
         network_type = part_of(kind, "network")
-        settings = get_type_hints(network_type.__init__)["settings"](**description["settings"])
+        # Settings refuse sizes that no real model has, before any memory is spent on them.
+        settings = call_typed(get_type_hints(network_type.__init__)["settings"], values)
         with torch.random.fork_rng(devices=[]):  # Leave the caller's random numbers alone.
             network = network_type(settings)
-        network.load_state_dict(tensors)
+        network.load_state_dict({name: _as_used(t) for name, t in tensors.items()}, assign=True)
         network.eval().requires_grad_(False)
-        return cls(kind, network, frozenset(description["images"]), description["training"])
+        loaded = cls(kind, network, frozenset(description["images"]), description["training"])
+        vars(loaded)["fingerprint"] = description["checksum"]
+        return loaded
 
 
-def _checksum(settings: dict[str, Any], tensors: dict[str, torch.Tensor]) -> str:
+def read_tensors(path: Path) -> tuple[dict[str, str], dict[str, Tensor]]:
+    """A safetensors file's metadata and tensors."""
+    with safe_open(path, "pt") as file:
+        return file.metadata() or {}, {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+
+
+def is_model_file(path: Path) -> bool:
+    """Whether a file has a model's header."""
+    try:
+        with safe_open(path, "pt") as file:
+            return "textdet" in (file.metadata() or {})
+    except FILE_FAULTS:
+        return False
+
+
+def checksum(settings: dict[str, Any], tensors: dict[str, Tensor]) -> str:
+    """SHA-256 of both."""
     digest = hashlib.sha256(json.dumps(settings, sort_keys=True).encode())
     for name in sorted(tensors):
         digest.update(name.encode() + tensors[name].numpy().tobytes())
     return digest.hexdigest()
+
+
+def _as_used(tensor: Tensor) -> Tensor:
+    tensor = tensor.float() if tensor.dtype == torch.float16 else tensor
+    return tensor.contiguous(memory_format=torch.channels_last) if tensor.ndim == 4 else tensor
+
+
+def _without_paths(values: dict[str, Any]) -> dict[str, Any]:
+    return {
+        key: _without_paths(value) if isinstance(value, dict) else value
+        for key, value in values.items()
+        if not (isinstance(value, Path) or (isinstance(value, str) and key in ("root", "fonts")))
+    }

@@ -1,4 +1,4 @@
-"""A network as ONNX."""
+"""A model as ONNX."""
 
 import json
 import logging
@@ -6,58 +6,65 @@ import warnings
 from dataclasses import asdict
 from importlib.util import find_spec
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
+from torch import Tensor, nn
 
-from textdet_torch.errors import require
+from textdet_torch.errors import install_hint, require
 from textdet_torch.files import atomic_path
 from textdet_torch.models.checkpoint import Checkpoint
-from textdet_torch.models.windows.network import WINDOW, WindowNetwork
-from textdet_torch.models.words.network import ALIGNMENT, WordNetwork
+from textdet_torch.models.registry import part_of
+
+OPSET = 18
 
 
-class _AnySize(torch.nn.Module):
-    """Pads the word network's input at the right and bottom to the multiple that it needs."""
+class OnnxForm(NamedTuple):
+    """What a family exports. ``axes`` names the example's sides that may differ."""
 
-    def __init__(self, network: WordNetwork) -> None:
-        super().__init__()
-        self.network = network
-
-    def forward(self, pixels: torch.Tensor) -> torch.Tensor:
-        # Indexing, unlike padding, gives sizes that the exporter can see are multiples.
-        for axis in (2, 3):
-            length = pixels.shape[axis]
-            padded = (length + ALIGNMENT - 1) // ALIGNMENT * ALIGNMENT
-            pixels = pixels.index_select(axis, torch.arange(padded).clamp(max=length - 1))
-        return self.network(pixels)
+    module: nn.Module
+    example: Tensor
+    axes: dict[int, str]
+    input: str
+    outputs: list[str]
 
 
-def export_onnx(model: str | Path, out: Path) -> None:
-    """Write the network with dynamic batch, height and width; see ``docs/formats.md``."""
-    require(find_spec("onnxscript"), "export needs the onnx extra: pip install '.[onnx]'")
-    checkpoint = Checkpoint.load(model)
-    require(out.resolve() != Path(model).resolve(), f"--out would replace the model {model}")
-    network = checkpoint.network
-    exportable = isinstance(network, WordNetwork | WindowNetwork)
-    require(exportable, f"{checkpoint.kind} is not one network, so it cannot be exported")
-    module, channels = (_AnySize(network), 3) if isinstance(network, WordNetwork) else (network, 1)
+def export_onnx(checkpoint: Checkpoint, out: Path, overwrite: bool) -> None:
+    """See ``docs/formats.md``. Only an earlier export is replaced without ``overwrite``."""
+    require(find_spec("onnxscript"), f"export needs {install_hint('onnx', 'onnxscript')}")
+    require(
+        overwrite or not out.exists() or _is_export(out),
+        f"{out} exists and is not an exported model: add --overwrite to replace it",
+    )
+    make_form = part_of(checkpoint.kind, "export")
+    require(make_form, f"{checkpoint.kind} is not one network, so it cannot be exported")
+    form: OnnxForm = make_form(checkpoint.network)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # PyTorch warns of its own internals.
         program = torch.onnx.export(
-            module.eval(),
-            (torch.zeros(2, channels, 3 * WINDOW + 1, 4 * WINDOW + 1),),
-            input_names=["pixels"],
-            output_names=["maps" if channels == 3 else "scores"],
-            dynamic_shapes=({0: "batch", 2: "height", 3: "width"},),
+            form.module.eval(),
+            (form.example,),
+            input_names=[form.input],
+            output_names=form.outputs,
+            dynamic_shapes=(form.axes,),
+            opset_version=OPSET,
             dynamo=True,
             verbose=False,
         )
     assert program is not None
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()  # Stack traces, which name the user's folders.
+    program.model.graph.metadata_props.clear()
     program.model.metadata_props["textdet"] = json.dumps(
         {"model": checkpoint.kind} | asdict(checkpoint.settings)
     )
     with atomic_path(out) as scratch:
         scratch.write_bytes(program.model_proto.SerializeToString())
+
+
+def _is_export(path: Path) -> bool:
+    """An export ends with its metadata."""
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - 4096))
+        return b"\n\x07textdet\x12" in file.read()

@@ -1,50 +1,92 @@
-"""Where each ``model=`` choice lives. Parts are imported on use, so none slows another's start."""
+"""The one place that names the model families. Parts are imported on use, so none slows another."""
 
 import pkgutil
-from typing import Any
+from typing import Any, NamedTuple
 
-_WINDOWS = "models.windows.predictor:WindowPredictor"
-_REGIONS = "models.regions.detector:RegionPredictor"
+
+class Family(NamedTuple):
+    """Where a ``model=`` choice's parts are, under ``textdet_torch.models``.
+
+    Attributes:
+        network: Built from its settings dataclass.
+        lead: The figure that its report starts with, and ``expect`` what is usual for that.
+        search: What ``scales="mser"`` does.
+        export: Gives its ONNX module, if it is one network.
+        figures: Gives the figures that only this family has.
+        migrate: Brings an older file's settings and tensors up to date.
+        tunable: Whether its recipe can go on from an earlier model.
+    """
+
+    network: str
+    predictor: str
+    recipe: str
+    lead: str
+    expect: str
+    search: str
+    export: str | None = None
+    figures: str | None = None
+    migrate: str | None = None
+    tunable: bool = False
+
+
+def _windows(network: str, recipe: str, usual: str) -> Family:
+    expect = f"It makes score maps, so its boxes run words together. An AUC of {usual} is usual."
+    predictor, export, figures = (
+        "predictor:WindowPredictor",
+        "export:onnx_form",
+        "examples:window_figures",
+    )
+    network, predictor, recipe, export, figures = (
+        f"windows.{p}" for p in (network, predictor, recipe, export, figures)
+    )
+    return Family(
+        network,
+        predictor,
+        recipe,
+        "pixel_auc_stepwise",
+        expect,
+        "the scales that MSER finds",
+        export,
+        figures,
+    )
+
+
+def _regions(module: str, name: str) -> Family:
+    expect = "It finds level words letter by letter. An F of 0.5 to 0.7 is usual."
+    network = f"regions.{module}:{name}"
+    return Family(
+        network,
+        "regions.detector:RegionPredictor",
+        f"{network}Recipe",
+        "icdar2013",
+        expect,
+        "regions of every size",
+    )
+
 
 MODELS = {
-    "linear": {
-        "network": "models.windows.linear:LinearNetwork",
-        "predictor": _WINDOWS,
-        "recipe": "models.windows.recipe:WindowRecipe",
-    },
-    "words": {
-        "network": "models.words.network:WordNetwork",
-        "predictor": "models.words.predictor:WordPredictor",
-        "recipe": "models.words.recipe:WordRecipe",
-    },
-    "sift": {
-        "network": "models.windows.sift:SiftNetwork",
-        "predictor": _WINDOWS,
-        "recipe": "models.windows.sift:SiftRecipe",
-    },
-    "two_layer": {
-        "network": "models.windows.two_layer:TwoLayerNetwork",
-        "predictor": _WINDOWS,
-        "recipe": "models.windows.two_layer:TwoLayerRecipe",
-    },
-    "mser_components": {
-        "network": "models.regions.mser_components:MserComponents",
-        "predictor": _REGIONS,
-        "recipe": "models.regions.mser_components:MserComponentsRecipe",
-    },
-    "mser_linking": {
-        "network": "models.regions.mser_linking:MserLinking",
-        "predictor": _REGIONS,
-        "recipe": "models.regions.mser_linking:MserLinkingRecipe",
-    },
-    "edge_gabor": {
-        "network": "models.regions.edge_gabor:EdgeGabor",
-        "predictor": _REGIONS,
-        "recipe": "models.regions.edge_gabor:EdgeGaborRecipe",
-    },
+    "linear": _windows("linear:LinearNetwork", "recipe:WindowRecipe", "0.6 to 0.8"),
+    "words": Family(
+        "words.network:WordNetwork",
+        "words.predictor:WordPredictor",
+        "words.recipe:WordRecipe",
+        "iou",
+        "It outlines single words. An F of 0.8 to 0.9 is usual where the labels are of words.",
+        "a survey, then close-ups where it hints at text",
+        export="words.export:onnx_form",
+        migrate="words.migration:from_format_1",
+        tunable=True,
+    ),
+    "sift": _windows("sift:SiftNetwork", "sift:SiftRecipe", "0.3 to 0.5"),
+    "two_layer": _windows("two_layer:TwoLayerNetwork", "two_layer:TwoLayerRecipe", "0.6 to 0.8"),
+    "mser_components": _regions("mser_components", "MserComponents"),
+    "mser_linking": _regions("mser_linking", "MserLinking"),
+    "edge_gabor": _regions("edge_gabor", "EdgeGabor"),
 }
+PRETRAINED = "words/pretrained.safetensors"
 
 
 def part_of(model: str, part: str) -> Any:
-    """A model's ``"network"``, ``"predictor"`` or ``"recipe"`` class."""
-    return pkgutil.resolve_name(f"textdet_torch.{MODELS[model][part]}")
+    """The class or function that a :class:`Family`'s field names, or ``None``."""
+    place = getattr(MODELS[model], part)
+    return place and pkgutil.resolve_name(f"textdet_torch.models.{place}")

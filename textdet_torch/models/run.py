@@ -1,6 +1,7 @@
 """What every recipe is given, whichever model it trains."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -10,9 +11,8 @@ from textdet_torch.data.sample import Sample
 from textdet_torch.errors import require
 from textdet_torch.geometry.candidates import Candidates
 from textdet_torch.models.checkpoint import Checkpoint
+from textdet_torch.runtime.cores import run_apart
 from textdet_torch.runtime.predictor import Predictor
-
-MAX_VOCAB = 4096
 
 
 @dataclass(frozen=True)
@@ -33,9 +33,10 @@ class Run:
     def find_words(self, predictor: Predictor) -> list[Candidates]:
         """The candidates in each validation image."""
         samples = tqdm(self.validation, "validating", leave=False, disable=None)
-        return [predictor.scan([sample.read()], "mser")[0].candidates() for sample in samples]
+        return [
+            run_apart(partial(_candidates, predictor, sample), predictor.wide) for sample in samples
+        ]
 
 
-def check_vocab(vocab: int) -> None:
-    """Refuse a dictionary size that cannot be trained."""
-    require(1 <= vocab <= MAX_VOCAB, f"vocab must be from 1 to {MAX_VOCAB}, not {vocab}")
+def _candidates(predictor: Predictor, sample: Sample) -> Candidates:
+    return predictor.find([sample.read()], "mser")[0].candidates()

@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
 
 import cv2
 import numpy as np
@@ -55,15 +54,43 @@ class BoxFindings(Findings):
 
     def score_map(self) -> np.ndarray:
         """See :class:`Findings`."""
-        polygons, scores, _ = self._candidates.select(np.argsort(self._candidates.scores))
+        outlines, scores = self._candidates.select(np.argsort(self._candidates.scores))
         score_map = np.zeros(self._shape, np.float32)
-        for corners, score in zip((polygons - 0.5).round().astype(np.int32), scores, strict=True):
-            cv2.fillConvexPoly(score_map, corners, (float(score),))
+        for points, score in zip((outlines - 0.5).round().astype(np.int32), scores, strict=True):
+            cv2.fillPoly(score_map, [points], (float(score),))
         return score_map
 
 
-class Predictor(Protocol):
-    """Holds no state between calls, so threads can share one."""
+class Resized(Findings):
+    """Findings in an image that was stretched by (across, down), for the image as it was."""
 
-    def scan(self, images: Sequence[np.ndarray], scales: str) -> Sequence[Findings]:
+    def __init__(
+        self, findings: Findings, stretch: tuple[float, float], size: tuple[int, int]
+    ) -> None:
+        self._findings, self._stretch, self._size = findings, np.array(stretch, np.float32), size
+
+    def candidates(self) -> Candidates:
+        """See :class:`Findings`."""
+        found = self._findings.candidates()
+        return found._replace(outlines=found.outlines / self._stretch)
+
+    def score_map(self) -> np.ndarray:
+        """See :class:`Findings`."""
+        return cv2.resize(self._findings.score_map(), self._size, interpolation=cv2.INTER_NEAREST)
+
+    def probabilities(self, score_map: np.ndarray) -> np.ndarray:
+        """See :class:`Findings`."""
+        return self._findings.probabilities(score_map)
+
+
+class Predictor(ABC):
+    """Holds no state between calls, so threads can share one.
+
+    It is ``wide`` if its time goes on PyTorch's own operations, which should then use every core.
+    """
+
+    wide = True
+
+    @abstractmethod
+    def find(self, images: Sequence[np.ndarray], scales: str) -> Sequence[Findings]:
         """Look at (H, W, 3) RGB images. ``"mser"`` chooses scales, and ``"fixed"`` tries all."""

@@ -4,9 +4,6 @@ import cv2
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import interpolate
-
-from textdet_torch.runtime.devices import copy_into
 
 
 class Pyramid:
@@ -20,20 +17,6 @@ class Pyramid:
             last = self._levels[-1]
             self._levels.append(halve_with_opencv(last) if last.is_cpu else halve_with_torch(last))
         return self._levels[level]
-
-    def cut(self, level: int, x0: int, y0: int, x1: int, y1: int, fill: Tensor) -> Tensor:
-        """A box of ``level``, with the colour ``fill`` past its edge. Level -1 is enlarged."""
-        if level < 0:
-            half = self.cut(0, x0 // 2, y0 // 2, x1 // 2, y1 // 2, fill)
-            return double_with_opencv(half) if half.is_cpu else double_with_torch(half)
-        x, y = max(0, x0), max(0, y0)
-        inside = self[level][y : max(y, y1), x : max(x, x1)]
-        if inside.shape[:2] == (y1 - y0, x1 - x0):
-            return inside
-        piece = inside.new_empty(y1 - y0, x1 - x0, len(fill))
-        copy_into(piece, fill.repeat(x1 - x0, 1))
-        copy_into(piece[y - y0 :, x - x0 :][: inside.shape[0], : inside.shape[1]], inside)
-        return piece
 
 
 def level_for(scale: float | np.ndarray) -> np.ndarray:
@@ -56,18 +39,6 @@ def halve_with_torch(image: Tensor) -> Tensor:
     image = image.expand(max(2, image.shape[0]), max(2, image.shape[1]), -1)
     rows = image[:-1:2].short() + image[1::2]
     return ((rows[:, :-1:2] + rows[:, 1::2] + 2) >> 2).byte()
-
-
-def double_with_opencv(image: Tensor) -> Tensor:
-    """Bilinear enlargement of an RGB image."""
-    doubled = cv2.resize(image.numpy(), None, fx=2, fy=2, interpolation=cv2.INTER_LINEAR_EXACT)
-    return torch.from_numpy(doubled)
-
-
-def double_with_torch(image: Tensor) -> Tensor:
-    """The same values as :func:`double_with_opencv`, on any device."""
-    doubled = interpolate(image[None].permute(0, 3, 1, 2).float(), None, 2, "bilinear")
-    return doubled[0].permute(1, 2, 0).add_(0.5).byte()
 
 
 def border_colour(image: np.ndarray) -> tuple[float, ...]:

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from textdet_torch.data.chance import clouds, colour, log_uniform, pick
-from textdet_torch.geometry import boxes
+from textdet_torch.geometry import warping
 
 Size = tuple[int, int]
 
@@ -101,11 +101,11 @@ def street(rng: np.random.Generator, size: Size) -> np.ndarray:
     image = wall(rng, size)
     for _ in range(rng.integers(1, 3)):
         pick(rng, [_facade, _facade, _fence, _fence, foliage, _clutter])(rng, image)
-    view = boxes.rotation(rng.normal(0, 0.08)) @ np.diag([1.15, 1.15, 1])
+    view = warping.rotation(rng.normal(0, 0.08)) @ np.diag([1.15, 1.15, 1])
     view[2, :2] = rng.normal(0, 0.2 / max(size), 2)
     centre = np.array(size) / 2
-    view = boxes.translation(*centre) @ view @ boxes.translation(*-centre)
-    return boxes.warp(image, view, size, None)
+    view = warping.translation(*centre) @ view @ warping.translation(*-centre)
+    return warping.warp(image, view, size, None)
 
 
 def screen(rng: np.random.Generator, size: Size) -> np.ndarray:
@@ -129,4 +129,4 @@ def photograph(rng: np.random.Generator, size: Size, image: np.ndarray) -> np.nd
     """A random part of a text-free photograph."""
     zoom = max(size[0] / image.shape[1], size[1] / image.shape[0]) * log_uniform(rng, 1, 2.5)
     shift = rng.random(2) * (np.array(size) - zoom * np.array(image.shape[1::-1]))
-    return boxes.warp(image, boxes.translation(*shift) @ np.diag([zoom, zoom, 1]), size, None)
+    return warping.warp(image, warping.translation(*shift) @ np.diag([zoom, zoom, 1]), size, None)

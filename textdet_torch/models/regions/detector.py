@@ -15,13 +15,14 @@ from textdet_torch.data.sample import Sample
 from textdet_torch.errors import require
 from textdet_torch.geometry.boxes import areas, intersections, to_boxes
 from textdet_torch.geometry.candidates import Candidates
+from textdet_torch.geometry.outlines import join
 from textdet_torch.models.run import Run
 from textdet_torch.models.threshold import calibrate
 from textdet_torch.models.windows.examples import BACKGROUND, TEXT, UNUSED, character_boxes
 from textdet_torch.models.windows.network import WindowSettings
 from textdet_torch.models.windows.region_limits import with_region_limits
-from textdet_torch.runtime.predictor import BoxFindings, Options
-from textdet_torch.sources.images import to_grey
+from textdet_torch.runtime.predictor import BoxFindings, Options, Predictor
+from textdet_torch.sources.pixels import to_grey
 
 Description = TypeVar("Description")
 
@@ -57,7 +58,7 @@ class RegionDetector(nn.Module, ABC, Generic[Description]):
         if len(regions) == 0:
             return Candidates.join([])
         words = self.group(regions, descriptions, self.classify(descriptions))
-        return words._replace(polygons=words.polygons / np.float32(factor))
+        return words._replace(outlines=words.outlines / np.float32(factor))
 
 
 def working_copy(image: np.ndarray) -> tuple[np.ndarray, float]:
@@ -68,7 +69,7 @@ def working_copy(image: np.ndarray) -> tuple[np.ndarray, float]:
     return cv2.resize(grey, size, interpolation=cv2.INTER_AREA), factor
 
 
-class RegionPredictor:
+class RegionPredictor(Predictor):
     """See ``Predictor``. These detectors have no scales to choose."""
 
     def __init__(self, network: RegionDetector, device: torch.device, options: Options) -> None:
@@ -78,7 +79,7 @@ class RegionPredictor:
         self._network = network
 
     @torch.inference_mode()
-    def scan(self, images: Sequence[np.ndarray], scales: str) -> list[BoxFindings]:
+    def find(self, images: Sequence[np.ndarray], scales: str) -> list[BoxFindings]:
         """See ``Predictor``."""
         return [BoxFindings(self._network.find(image), image.shape) for image in images]
 
@@ -86,7 +87,7 @@ class RegionPredictor:
 def label_regions(regions: np.ndarray, sample: Sample) -> np.ndarray:
     """``TEXT`` for a region that fills a character, ``BACKGROUND`` for one mostly outside words."""
     characters = character_boxes(sample)
-    inside = intersections(regions, to_boxes(np.vstack([sample.words, sample.ignored]))).sum(axis=1)
+    inside = intersections(regions, to_boxes(join([sample.words, sample.ignored]))).sum(axis=1)
     sizes = (regions[:, None, 2:] - regions[:, None, :2]) / (
         characters[:, 2:] - characters[:, :2]
     ).clip(1)

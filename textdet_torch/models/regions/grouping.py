@@ -1,9 +1,12 @@
 """From letters to words: single-link clustering into lines, then cuts at the wide gaps."""
 
 import numpy as np
+import torch
 
-from textdet_torch.geometry.boxes import areas, connected_groups, overlapping_pairs, to_polygons
-from textdet_torch.geometry.candidates import Candidates, suppress
+from textdet_torch.geometry.boxes import areas, to_outlines
+from textdet_torch.geometry.candidates import Candidates
+from textdet_torch.geometry.graphs import connected_groups
+from textdet_torch.geometry.overlap import overlapping_pairs
 from textdet_torch.models.windows.mser import side_by_side
 
 MIN_LETTER = 0.2
@@ -42,7 +45,7 @@ def link_letters(
     if traits is not None:
         alike = (np.abs(traits[kept[first]] - traits[kept[second]]) < 1).all(axis=1)
         first, second = first[alike], second[alike]
-    line = connected_groups(len(kept), first, second)
+    line = connected_groups(len(kept), *map(torch.from_numpy, (first, second)))[0].numpy()
     return np.split(kept[line.argsort(kind="stable")], np.bincount(line).cumsum())[:-1]
 
 
@@ -65,5 +68,4 @@ def words_of(regions: np.ndarray, lines: list[np.ndarray], scores: np.ndarray) -
                 np.r_[word[:, :2].min(axis=0) - padding, word[:, 2:].max(axis=0) + padding]
             )
             word_scores.append(score * (0.85 if len(word) == 1 else 1))
-    found = np.array(word_scores)
-    return suppress(Candidates(to_polygons(np.array(boxes)), found, found))
+    return Candidates(to_outlines(np.array(boxes)), np.array(word_scores)).without_repeats()

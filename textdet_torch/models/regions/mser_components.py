@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from textdet_torch.dictionary.encoder import check_vocab
 from textdet_torch.dictionary.learning import learn_dictionary
 from textdet_torch.geometry.candidates import Candidates
 from textdet_torch.models.regions.detector import (
@@ -15,7 +16,7 @@ from textdet_torch.models.regions.detector import (
     region_settings,
 )
 from textdet_torch.models.regions.grouping import line_scores, link_letters, words_of
-from textdet_torch.models.run import Run, check_vocab
+from textdet_torch.models.run import Run
 from textdet_torch.models.windows.classifier import WindowClassifier
 from textdet_torch.models.windows.examples import cut_windows
 from textdet_torch.models.windows.features import score_windows

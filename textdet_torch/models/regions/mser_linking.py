@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from textdet_torch.geometry.boxes import areas, overlapping_pairs
+from textdet_torch.geometry.boxes import areas
 from textdet_torch.geometry.candidates import Candidates
+from textdet_torch.geometry.overlap import overlapping_pairs
 from textdet_torch.models.regions.classifiers import BoostedTrees
 from textdet_torch.models.regions.detector import (
     RegionDetector,

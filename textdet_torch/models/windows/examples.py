@@ -12,13 +12,15 @@ from torch.nn.functional import grid_sample
 from tqdm import tqdm
 
 from textdet_torch.data.sample import Sample
-from textdet_torch.errors import require
-from textdet_torch.geometry.boxes import text_frames, to_boxes
+from textdet_torch.errors import TextDetError, require
+from textdet_torch.geometry.boxes import to_boxes
+from textdet_torch.geometry.outlines import edges, measure, resample
+from textdet_torch.models.windows.features import score_windows
 from textdet_torch.models.windows.fixed_scales import FIXED_SCALES
-from textdet_torch.models.windows.network import WINDOW
+from textdet_torch.models.windows.network import WINDOW, WindowNetwork
 from textdet_torch.runtime.devices import upload
 from textdet_torch.runtime.pyramid import Pyramid, level_for
-from textdet_torch.sources.images import to_grey
+from textdet_torch.sources.pixels import to_grey
 
 TEXT, BACKGROUND, UNUSED = 1, 0, -1
 MIN_TEXT_SHARE = 0.8
@@ -26,6 +28,7 @@ SIZE_TOLERANCE = 0.3
 MAX_BACKGROUND_TEXT_SHARE = 0.6
 
 _PROPOSALS_A_WINDOW = 4
+_TEST_WINDOWS = 10_000
 
 
 def character_boxes(sample: Sample) -> np.ndarray:
@@ -33,9 +36,9 @@ def character_boxes(sample: Sample) -> np.ndarray:
     if len(sample.characters):
         return to_boxes(sample.characters)
     pieces = [sample.characters]
-    for word, (width, height) in zip(sample.words, text_frames(sample.words)[1], strict=True):
-        cuts = np.linspace(0, 1, 1 + max(1, round(width / max(0.6 * height, 1))))[:, None]
-        top, bottom = word[0] + cuts * (word[1] - word[0]), word[3] + cuts * (word[2] - word[3])
+    for word, width, height in zip(sample.words, *measure(sample.words), strict=True):
+        count = max(1, round(width / max(0.6 * height, 1)))
+        (top,), (bottom,) = edges(resample(word[None], 2 * count + 2))
         pieces.append(np.stack([top[:-1], top[1:], bottom[1:], bottom[:-1]], axis=1))
     return to_boxes(np.concatenate(pieces)).astype(np.float32)
 
@@ -111,7 +114,7 @@ def cut_windows(pyramid: Pyramid, boxes: Tensor) -> Tensor:
     """Resample each of (n, 4) boxes of a grey pyramid to 32x32 uint8 pixels."""
     sizes = boxes[:, 2:] - boxes[:, :2]
     levels = torch.as_tensor(level_for(WINDOW / sizes.amin(dim=1).numpy(force=True)))
-    steps = (torch.arange(WINDOW, device=boxes.device) + 0.5) / WINDOW
+    steps = (torch.arange(WINDOW, dtype=boxes.dtype, device=boxes.device) + 0.5) / WINDOW
     unit = torch.stack(torch.meshgrid(steps, steps, indexing="xy"), dim=2)
     windows = torch.empty(len(boxes), WINDOW, WINDOW, dtype=torch.uint8, device=boxes.device)
     for level in levels.unique().tolist():
@@ -147,3 +150,19 @@ def balanced_windows(
     classes = [torch.cat(windows) for windows in (text, background)]
     chosen = [c[torch.randperm(len(c), generator=generator)[:count]] for c in classes]
     return torch.cat(chosen), torch.arange(2 * count, device=device) < count
+
+
+def window_figures(
+    network: WindowNetwork, samples: Sequence[Sample], literal: bool | None = None
+) -> dict[str, float]:
+    """The share of balanced windows that are classified rightly, if the images give any."""
+    literal = network.settings.literal if literal is None else literal
+    try:
+        windows, labels = balanced_windows(
+            samples, _TEST_WINDOWS, literal, 0, network.svm_bias.device
+        )
+    except TextDetError:
+        return {}
+    return {
+        "window_accuracy": float(((score_windows(network, windows) > 0) == labels).float().mean())
+    }

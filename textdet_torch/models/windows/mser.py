@@ -7,7 +7,8 @@ import cv2
 import numpy as np
 import torch
 
-from textdet_torch.geometry.boxes import areas, overlapping_pairs
+from textdet_torch.geometry.boxes import areas
+from textdet_torch.geometry.overlap import overlapping_pairs
 from textdet_torch.models.windows.network import WindowSettings
 from textdet_torch.runtime.cores import map_on_cores
 from textdet_torch.runtime.pyramid import Pyramid

@@ -15,7 +15,7 @@ from textdet_torch.models.windows.mser import (
     side_by_side,
 )
 from textdet_torch.models.windows.network import WINDOW, WindowSettings
-from textdet_torch.models.windows.scaled_box import Scan
+from textdet_torch.models.windows.scaled_box import ScaledBox
 
 MAX_ENLARGEMENT = 2.0
 LETTER_HEIGHT = 25  # A letter's region is lower than its word, which should fill the window.
@@ -26,7 +26,7 @@ _MARGIN = np.array([-2.0, -0.8, 2.0, 0.8])  # Scanned around a letter, in its he
 _CLUSTERED_POINTS = 64
 
 
-def thesis_scans(grey: np.ndarray, limits: WindowSettings) -> list[Scan]:
+def thesis_boxes(grey: np.ndarray, limits: WindowSettings) -> list[ScaledBox]:
     """Cluster (width, height), and scan the whole image with each axis scaled to 32 pixels."""
     regions = find_regions(grey, limits)
     if len(regions) == 0:
@@ -34,10 +34,10 @@ def thesis_scans(grey: np.ndarray, limits: WindowSettings) -> list[Scan]:
     sizes = regions[:, 2:] - regions[:, :2]
     centres = _cluster(sizes[:: -(-len(sizes) // 1000)], math.inf)
     scales = (WINDOW / centres).clip(max=MAX_ENLARGEMENT).tolist()
-    return [Scan((0, 0, grey.shape[1], grey.shape[0]), (x, y)) for x, y in scales]
+    return [ScaledBox((0, 0, grey.shape[1], grey.shape[0]), (x, y)) for x, y in scales]
 
 
-def local_scans(grey: np.ndarray, limits: WindowSettings) -> list[Scan]:
+def local_boxes(grey: np.ndarray, limits: WindowSettings) -> list[ScaledBox]:
     """Cluster the log heights of likely letters, and scan each scale only around its own."""
     regions = find_regions_quickly(grey, limits)
     regions = regions[regions[:, 3] - regions[:, 1] > LETTER_HEIGHT / MAX_ENLARGEMENT]
@@ -54,7 +54,7 @@ def local_scans(grey: np.ndarray, limits: WindowSettings) -> list[Scan]:
     centres = _cluster(points[:, None], _MAX_LOG_ERROR)[:, 0]
     nearest = np.abs(log_heights[:, None] - centres).argmin(axis=1)
     return [
-        Scan(box, (LETTER_HEIGHT / height,) * 2)
+        ScaledBox(box, (LETTER_HEIGHT / height,) * 2)
         for cluster, height in enumerate(np.exp(centres).tolist())
         for box in _surroundings(letters[nearest == cluster], height, grey.shape)
     ]

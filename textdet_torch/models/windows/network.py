@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+from textdet_torch.dictionary.encoder import check_vocab
+
 WINDOW = 32
 
 
@@ -25,6 +27,9 @@ class WindowSettings:
     max_area_share: float = 0.5
     min_aspect: float = 0.1
     max_aspect: float = 2.0
+
+    def __post_init__(self) -> None:
+        check_vocab(self.vocab, least=0)  # Some models have no dictionary.
 
 
 class WindowNetwork(nn.Module, ABC):

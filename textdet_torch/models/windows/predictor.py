@@ -1,4 +1,4 @@
-"""Slides a window network over the chosen scans, and turns its scores into a map and boxes."""
+"""Slides a window network over the chosen scales and places, giving a score map and boxes."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -9,18 +9,18 @@ import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d, interpolate, pad
 
-from textdet_torch.geometry.boxes import to_polygons
-from textdet_torch.geometry.candidates import Candidates, suppress
-from textdet_torch.models.windows.fixed_scales import fixed_scans
-from textdet_torch.models.windows.mser_scales import local_scans, thesis_scans
+from textdet_torch.geometry.boxes import to_outlines
+from textdet_torch.geometry.candidates import Candidates
+from textdet_torch.models.windows.fixed_scales import fixed_boxes
+from textdet_torch.models.windows.mser_scales import local_boxes, thesis_boxes
 from textdet_torch.models.windows.network import WINDOW, WindowNetwork
-from textdet_torch.models.windows.rescaling import Level, rescale
-from textdet_torch.models.windows.scaled_box import Scan
+from textdet_torch.models.windows.rescaling import Rescaled, rescale
+from textdet_torch.models.windows.scaled_box import ScaledBox
 from textdet_torch.models.windows.scorers import make_scorer
 from textdet_torch.runtime.devices import download, upload
-from textdet_torch.runtime.predictor import Findings, Options
+from textdet_torch.runtime.predictor import Findings, Options, Predictor
 from textdet_torch.runtime.pyramid import Pyramid
-from textdet_torch.sources.images import to_grey
+from textdet_torch.sources.pixels import to_grey
 
 UNSCANNED = -5.0  # The score of pixels that no window covers, and the least of any pixel.
 
@@ -43,8 +43,8 @@ class _Grid(NamedTuple):
     cover: int
 
 
-class WindowPredictor:
-    """See ``Predictor``. The scans of all the images share batches."""
+class WindowPredictor(Predictor):
+    """See ``Predictor``. The scaled boxes of all the images share batches."""
 
     def __init__(self, network: WindowNetwork, device: torch.device, options: Options) -> None:
         self._settings = network.settings
@@ -53,43 +53,43 @@ class WindowPredictor:
         self._scorer = make_scorer(network, device, options)
 
     @torch.inference_mode()
-    def scan(self, images: Sequence[np.ndarray], scales: str) -> list["WindowFindings"]:
+    def find(self, images: Sequence[np.ndarray], scales: str) -> list["WindowFindings"]:
         """See ``Predictor``."""
         grids: list[list[_Grid]] = [[] for _ in images]
         for group in self._level_groups(images, scales):
-            scores = self._scorer([level.pixels for _, level in group])
-            for (number, level), grid in zip(group, scores, strict=True):
-                grids[number].append(self._smoothed(grid, level))
+            scores = self._scorer([rescaled.pixels for _, rescaled in group])
+            for (number, rescaled), grid in zip(group, scores, strict=True):
+                grids[number].append(self._smoothed(grid, rescaled))
         return [
             WindowFindings(g, i.shape[:2], self._device) for g, i in zip(grids, images, strict=True)
         ]
 
     def _level_groups(
         self, images: Sequence[np.ndarray], scales: str
-    ) -> Iterator[list[tuple[int, Level]]]:
+    ) -> Iterator[list[tuple[int, Rescaled]]]:
         group, pixels = [], 0
         for number, grey in enumerate(map(to_grey, images)):
             pyramid = Pyramid(upload(grey[..., None], self._device))
-            for scan in self._choose_scans(grey, scales):
-                level = rescale(pyramid, scan)
-                if min(level.pixels.shape[:2]) >= WINDOW:
-                    group.append((number, level))
-                    pixels += level.pixels.numel()
+            for scaled in self._choose_boxes(grey, scales):
+                rescaled = rescale(pyramid, scaled)
+                if min(rescaled.pixels.shape[:2]) >= WINDOW:
+                    group.append((number, rescaled))
+                    pixels += rescaled.pixels.numel()
                 if pixels > _GROUP_PIXELS:
                     yield group
                     group, pixels = [], 0
         if group:
             yield group
 
-    def _choose_scans(self, grey: np.ndarray, scales: str) -> list[Scan]:
+    def _choose_boxes(self, grey: np.ndarray, scales: str) -> list[ScaledBox]:
         if grey.min() == grey.max():
             return []
         if scales == "fixed":
-            return fixed_scans(grey.shape[1], grey.shape[0])
-        return (thesis_scans if self._settings.literal else local_scans)(grey, self._settings)
+            return fixed_boxes(grey.shape[1], grey.shape[0])
+        return (thesis_boxes if self._settings.literal else local_boxes)(grey, self._settings)
 
-    def _smoothed(self, scores: Tensor, level: Level) -> _Grid:
-        origin, step = np.array(level.origin), np.array(level.step)
+    def _smoothed(self, scores: Tensor, rescaled: Rescaled) -> _Grid:
+        origin, step = np.array(rescaled.origin), np.array(rescaled.step)
         if self._settings.literal:
             first, cover = origin + step * WINDOW / 2, WINDOW // self._stride
             return _Grid(scores, first, step * self._stride, step * WINDOW, cover)
@@ -111,7 +111,7 @@ class WindowFindings(Findings):
     @torch.inference_mode()
     def score_map(self) -> np.ndarray:
         """Each pixel has the highest score of the windows that speak for it, at any scale."""
-        result = torch.full(self._shape, UNSCANNED, device=self._device)
+        result = torch.full(self._shape, UNSCANNED, dtype=torch.float32, device=self._device)
         for scores, first, step, _, cover in self._grids:
             spread = _running_max(_running_max(scores, cover).T, cover).T
             corner = first - step * cover / 2
@@ -138,8 +138,8 @@ class WindowFindings(Findings):
             boxes = np.tile(grid.first, 2) + runs * np.tile(grid.step, 2)
             boxes += np.r_[-grid.window, grid.window] * [0.3, 0.5, 0.3, 0.5]
             confidence = self.probabilities(2 * mean)
-            parts.append(Candidates(to_polygons(boxes), confidence, confidence))
-        return suppress(Candidates.join(parts))
+            parts.append(Candidates(to_outlines(boxes), confidence))
+        return Candidates.join(parts).without_repeats()
 
     def probabilities(self, score_map: np.ndarray) -> np.ndarray:
         """See ``Findings``."""

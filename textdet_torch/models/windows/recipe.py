@@ -7,9 +7,10 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
+from textdet_torch.dictionary.encoder import check_vocab
 from textdet_torch.dictionary.learning import learn_dictionary
 from textdet_torch.errors import require
-from textdet_torch.models.run import Run, check_vocab
+from textdet_torch.models.run import Run
 from textdet_torch.models.threshold import calibrate
 from textdet_torch.models.windows.classifier import WindowClassifier
 from textdet_torch.models.windows.examples import WindowSource, balanced_windows

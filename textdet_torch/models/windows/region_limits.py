@@ -7,7 +7,7 @@ import numpy as np
 from textdet_torch.models.run import Run
 from textdet_torch.models.windows.examples import character_boxes
 from textdet_torch.models.windows.network import WindowSettings
-from textdet_torch.sources.images import ImageFile
+from textdet_torch.sources.images import upright_size
 
 
 def with_region_limits(settings: WindowSettings, run: Run) -> WindowSettings:
@@ -16,7 +16,7 @@ def with_region_limits(settings: WindowSettings, run: Run) -> WindowSettings:
     for sample in run.train:
         characters = character_boxes(sample)
         width, height = (characters[:, 2:] - characters[:, :2]).clip(1).T
-        image_area = np.prod(ImageFile(sample.source).sizes[0])
+        image_area = np.prod(upright_size(sample.source)[0])
         rows.append(np.column_stack([width * height, width * height / image_area, width / height]))
     area, share, aspect = np.concatenate(rows).T
     # Regions join touching letters, and new images hold larger ones, so the limits get slack.

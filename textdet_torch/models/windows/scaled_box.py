@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 
-class Scan(NamedTuple):
+class ScaledBox(NamedTuple):
     """``box`` is in the image's pixels and may reach past its edge. ``scale`` is ``x, y``."""
 
     box: tuple[float, float, float, float]

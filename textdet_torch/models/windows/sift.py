@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import conv2d
 
-from textdet_torch.compiler.jit import kernel
-from textdet_torch.compiler.vectors import Pointer, Value, loop
+from textdet_torch.compiler.jit import Floats, kernel
+from textdet_torch.compiler.vectors import Value, loop
 from textdet_torch.models.run import Run
 from textdet_torch.models.windows.network import WindowNetwork, WindowSettings
 from textdet_torch.models.windows.recipe import WindowRecipe
@@ -34,7 +34,7 @@ class SiftNetwork(WindowNetwork):
         edge = math.exp(-1 / (2 * (SIGMA**2 - 0.25)))
         self._blur = edge / (1 + 2 * edge), 1 / (1 + 2 * edge)
         # Interpolation between cells and the Gaussian weight are both separable.
-        place = (torch.arange(_SUPPORT) - _SUPPORT // 2) / CELL
+        place = (torch.arange(_SUPPORT, dtype=torch.float32) - _SUPPORT // 2) / CELL
         tapers = (1 - (place - torch.arange(4)[:, None] + 1.5).abs()).relu() * (
             -(place**2) / 8
         ).exp()
@@ -103,12 +103,12 @@ def _length(columns: list[Tensor]) -> Tensor:
 
 @kernel
 def _fused_scores(
-    rows: Pointer,
+    rows: Floats,
     count: Value,
     width: Value,
-    tapers: Pointer,
-    weights: Pointer,
-    scores: Pointer,
+    tapers: Floats,
+    weights: Floats,
+    scores: Floats,
     *,
     spans: tuple[tuple[int, int], ...],
 ) -> None:

@@ -36,7 +36,7 @@ class TwoLayerNetwork(WindowNetwork):
         hidden = conv2d(pooled, self.second.weight, self.second.bias, dilation=_POOL).relu_()
         # As in the linear model, the SVM goes before the last pooling.
         quarters = conv2d(hidden, self.svm_weight.view(_FILTERS, 4).T[..., None, None])
-        membership = torch.eye(4, device=grey.device).view(1, 4, 2, 2)
+        membership = torch.eye(4, dtype=grey.dtype, device=grey.device).view(1, 4, 2, 2)
         pooling = membership.repeat_interleave(2, dim=2).repeat_interleave(2, dim=3) / 4
         return conv2d(quarters, pooling, dilation=_POOL) + self.svm_bias
 

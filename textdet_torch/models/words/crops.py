@@ -1,215 +1,264 @@
 """Batches of augmented crops for the word network."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
+from pathlib import Path
 
 import cv2
 import numpy as np
 import torch
 
-from textdet_torch.data.chance import add_noise, log_uniform, pick
+from textdet_torch.data.chance import log_uniform, pick
 from textdet_torch.data.sample import Sample
+from textdet_torch.data.synthetic.pages import PageGenerator
 from textdet_torch.data.synthetic.scenes import SceneGenerator
-from textdet_torch.geometry import boxes
-from textdet_torch.models.words.targets import word_targets
-from textdet_torch.runtime.pyramid import Pyramid, border_colour, level_for
-from textdet_torch.sources.images import LUMA
+from textdet_torch.geometry import outlines as shapes
+from textdet_torch.geometry.boxes import to_boxes, to_outlines
+from textdet_torch.geometry.warping import rotation, transform, translation, warp
+from textdet_torch.models.words.augmentation import degraded, recoloured
+from textdet_torch.models.words.mistakes import Critic
+from textdet_torch.models.words.settings import Heights
+from textdet_torch.models.words.sources import Library, Source, Stream
+from textdet_torch.models.words.targets import BLURRED, IGNORED, Runs, word_targets
+from textdet_torch.runtime.pyramid import border_colour, level_for
 
-CROP = (192, 112)
-
-_SCENE_STREAM, _HARD_STREAM = 3, 4
-_HARD_SHARE = 0.36
-_SCENE_POOL = 96
-_CROPS_A_SCENE = 24
-_CACHE_BYTES = 1 << 30
+_PIXELS_A_SCENE = 1_000_000  # How much is cut from a generated image before it is dropped.
+# Signs, hard scenes, screens, pages and scans, and how often their crops aim at a word.
+_GENERATED_SHARES = np.array([0.35, 0.16, 0.29, 0.1, 0.1])
+_AROUND_WORDS = (0.92, 0.35, 0.9, 0.9, 0.9)
+_LEAST_IN_PHOTOGRAPHS = 8.0
 
 
 @dataclass(frozen=True)
-class _Source:
-    pyramid: Pyramid
-    fill: tuple[float, ...]
-    words: np.ndarray
-    ignored: np.ndarray
+class Cropping:
+    """How crops are cut. ``lanes`` is how many workers take turns, each with its own scenes."""
 
-    @classmethod
-    def load(cls, sample: Sample) -> "_Source":
-        image, words, ignored = torch.from_numpy(sample.read()), sample.words, sample.ignored
-        # Detail that no crop will show is not worth its memory.
-        smallest = boxes.text_frames(words)[1][:, 1].min(initial=np.inf)
-        while smallest > 56 and max(image.shape) > 1000:
-            image = Pyramid(image)[1]
-            words, ignored, smallest = words / 2, ignored / 2, smallest / 2
-        return cls(Pyramid(image), border_colour(image.numpy()), words, ignored)
+    size: tuple[int, int]
+    batch_size: int
+    synthetic_share: float
+    turned_share: float
+    heights: Heights
+    lanes: int
+    seed: int
+    mined_share: float = 0.0
 
 
 class WordCrops(torch.utils.data.Dataset[tuple[np.ndarray, ...]]):
-    """Item ``step`` is a whole batch of pixels, targets and weights, always the same one.
-
-    ``synthetic_share`` of the crops come from a slowly renewed pool of generated scenes. From
-    step ``hard_from`` on, scenes of patterns and lone characters join them.
-    """
+    """Item ``step`` is a whole batch, always the same one: pixels, then ``word_targets``."""
 
     def __init__(
         self,
         samples: Sequence[Sample],
-        scenes: SceneGenerator,
-        synthetic_share: float,
-        batch_size: int,
-        seed: int,
-        hard_from: int,
+        fonts: Path | None,
+        cropping: Cropping,
+        critic: Critic | None = None,
     ) -> None:
-        self._with_text = [sample for sample in samples if len(sample.words)]
-        self._samples = samples
-        weights = np.array([sample.weight for sample in self._with_text])
-        self._chances = (weights / weights.sum()).cumsum()
-        self._scenes = scenes
-        self._synthetic_share = synthetic_share
-        self._batch_size = batch_size
-        self._seed = seed
-        self._hard_from = hard_from
-        self._loaded: dict[Sample, _Source] = {}
-        self._loaded_bytes = 0
-        self._pool: dict[tuple[int, int], _Source] = {}
+        self._samples, self._library, self._cropping = samples, Library(samples, critic), cropping
+        self._size = np.array(cropping.size)
+        weights = np.array([sample.weight for sample in samples])
+        counts = np.array([len(sample.words) for sample in samples])
+        # Every word of an image should get its turn, but a few pages must not fill the batch.
+        wrong = np.array(list(map(self._library.mistakes_in, samples)))
+        draws = (weights * each.clip(1e-6 * n, 36) ** 0.5 for n, each in enumerate([counts, wrong]))
+        self._chances = [(w / w.sum()).cumsum()[:-1] for w in (weights, *draws)]
+        backgrounds = [sample for sample in samples if sample.is_text_free]
+        scenes, pages = SceneGenerator(fonts, backgrounds), PageGenerator(fonts, backgrounds)
+        renderers: tuple[Callable[..., Sample], ...] = (
+            scenes.varied,
+            scenes.hard,
+            pages.screen,
+            partial(pages.page, scanned=False),
+            partial(_loosely, partial(pages.page, scanned=True)),
+        )
+        self._streams = [
+            Stream(render, (3 + n, cropping.seed), critic) for n, render in enumerate(renderers)
+        ]
 
     def __getitem__(self, step: int) -> tuple[np.ndarray, ...]:
-        rng = np.random.default_rng([self._seed, step])
-        crops = [self._crop(rng, step) for _ in range(self._batch_size)]
-        return tuple(np.stack(part) for part in zip(*crops, strict=True))
+        cropping, rng = self._cropping, np.random.default_rng([self._cropping.seed, step])
+        pixels, runs = zip(*islice(self._crops(rng, step), cropping.batch_size), strict=True)
+        return np.stack(pixels), *word_targets(runs, cropping.size, cropping.heights)
 
-    def _crop(self, rng: np.random.Generator, step: int) -> tuple[np.ndarray, ...]:
-        generated = step * self._batch_size * self._synthetic_share / _CROPS_A_SCENE
-        if step >= self._hard_from and rng.random() < _HARD_SHARE * self._synthetic_share:
-            source, tilt = self._synthetic(rng, _HARD_STREAM, int(generated * _HARD_SHARE)), 0.2
-            view = _around_word if len(source.words) and rng.random() < 0.45 else _anywhere
-        elif rng.random() < self._synthetic_share:
-            source, tilt = self._synthetic(rng, _SCENE_STREAM, int(generated)), 0.2
-            view = _around_word if len(source.words) and rng.random() < 0.9 else _anywhere
-        elif rng.random() < 0.58:
-            source = self._real(self._with_text[np.searchsorted(self._chances[:-1], rng.random())])
-            view, tilt = _around_word if rng.random() < 0.85 else _anywhere, 0.4
-        else:
-            source, view, tilt = self._real(pick(rng, self._samples)), _anywhere, 0.4
-        matrix = view(rng, source, _distortion(rng, tilt))
-        words, ignored = (boxes.transform(p, matrix) for p in (source.words, source.ignored))
-        if view is _anywhere and (matrix[0, 0] < abs(matrix[1, 0]) or matrix[1, 1] < 0):
-            words, ignored = words[:0], np.concatenate([words, ignored])  # Mirrored or on its side.
-        pixels = _cut(source, matrix)
-        if view is _around_word and rng.random() < 0.05:
-            words, ignored = _isolate_word(rng, pixels, words, ignored)
-        pixels = _degrade(rng, pixels)
-        visible = _visible(pixels, words)
-        return pixels, *word_targets(words[visible], np.vstack([ignored, words[~visible]]), CROP)
+    def _source(
+        self, rng: np.random.Generator, step: int, mined: bool
+    ) -> tuple[Source, bool, bool]:
+        """An image, whether to aim at one of its words, and whether it is generated."""
+        cropping = self._cropping
+        if rng.random() >= cropping.synthetic_share:
+            aimed = rng.random() < 0.76
+            chances = self._chances[2 if mined else aimed]
+            sample = self._samples[int(np.searchsorted(chances, rng.random()))]
+            return self._library[sample], aimed, False
+        kind = int(np.searchsorted(_GENERATED_SHARES.cumsum()[:-1], rng.random()))
+        turn, lane = divmod(step, cropping.lanes)
+        cut = turn * cropping.batch_size * self._size.prod() * cropping.synthetic_share
+        source = self._streams[kind].draw(
+            rng, lane, cut * _GENERATED_SHARES[kind] / _PIXELS_A_SCENE
+        )
+        return source, rng.random() < _AROUND_WORDS[kind], True
 
-    def _synthetic(self, rng: np.random.Generator, stream: int, oldest: int) -> _Source:
-        key = stream, oldest + int(rng.integers(min(_SCENE_POOL, 8 + oldest)))
-        if key not in self._pool:
-            render = self._scenes.render if stream == _SCENE_STREAM else self._scenes.render_hard
-            self._pool = {k: v for k, v in self._pool.items() if k[0] != stream or k[1] >= oldest}
-            self._pool[key] = _Source.load(render(stream, self._seed, key[1]))
-        return self._pool[key]
+    def _crops(self, rng: np.random.Generator, step: int) -> Iterator[tuple[np.ndarray, Runs]]:
+        """Turned crops, and many of pages, are followed by their own half turn.
 
-    def _real(self, sample: Sample) -> _Source:
-        source = self._loaded.get(sample) or _Source.load(sample)
-        if sample not in self._loaded and self._loaded_bytes < _CACHE_BYTES:
-            self._loaded[sample] = source
-            self._loaded_bytes += source.pyramid[0].nbytes
-        return source
+        Which way is up shows in faint details. In such a pair, all else cancels from the gradient.
+        """
+        share = self._cropping.turned_share
+        while True:
+            mined = rng.random() < self._cropping.mined_share
+            source, aimed, generated = self._source(rng, step, mined)
+            turned = rng.random() < share / (2 - share)
+            pixels, runs = self._crop(rng, source, mined, aimed, turned, generated)
+            yield pixels, runs
+            if turned or (source.flat and rng.random() < 1.3 * share):
+                yield cv2.flip(pixels, -1), runs._replace(outlines=self._size - runs.outlines)
+
+    def _crop(
+        self,
+        rng: np.random.Generator,
+        source: Source,
+        mined: bool,
+        aimed: bool,
+        turned: bool,
+        generated: bool,
+    ) -> tuple[np.ndarray, Runs]:
+        mined = mined and len(source.mistakes.sizes) > 0
+        aimed = mined or (aimed and bool((source.runs.kinds != IGNORED).any()))
+        exact = source.flat and rng.random() < 0.6  # Pixel for pixel, as the pyramid shows a page.
+        scale, point = (
+            self._around(rng, source.mistakes if mined else source.runs, source.flat)
+            if aimed
+            else self._anywhere(rng, source)
+        )
+        view = self._view(rng, source.flat, exact, turned, not generated and not source.flat)
+        if exact:
+            scale = 2.0 ** min(1, round(np.log2(scale)))
+        matrix = view @ np.diag([scale, scale, 1])
+        place = rng.uniform(0.15, 0.85, 2) if aimed else 0.5
+        shift = place * self._size - transform(point, matrix)
+        if rng.random() < 0.8:  # Little is learned from what lies past the image's edge.
+            height, width = source.levels[0].shape[:2]
+            seen = transform(to_outlines(np.array([0, 0, width, height]))[0], matrix)
+            limits = np.sort([-seen.min(axis=0), self._size - seen.max(axis=0)], axis=0)
+            shift = shift.clip(*limits)
+        matrix = translation(*shift.round()) @ matrix
+        level = min(int(level_for(scale)), len(source.levels) - 1)
+        pixels = warp(
+            source.levels[level],
+            matrix @ np.diag([2**level, 2**level, 1]),
+            self._cropping.size,
+            source.fill,
+        )
+        runs = self._moved(source.runs, matrix)
+        if aimed and rng.random() < 0.04:
+            runs = _isolate_word(rng, pixels, runs)
+        if not (source.flat and rng.random() < 0.5):
+            pixels = degraded(rng, recoloured(rng, pixels), 0.7 if source.flat else 1.2)
+        # Asking for a word that has faded away, or is too small for a photograph, teaches guessing.
+        unclear = (
+            ~_visible(pixels, runs) if len(runs.sizes) < 40 else np.zeros(len(runs.sizes), bool)
+        )
+        blurred = (runs.sizes < _LEAST_IN_PHOTOGRAPHS) & (runs.kinds != IGNORED) & (not source.flat)
+        return pixels, runs._replace(
+            kinds=np.select([unclear, blurred], [IGNORED, BLURRED], runs.kinds)
+        )
+
+    def _around(self, rng: np.random.Generator, runs: Runs, flat: bool) -> tuple[float, np.ndarray]:
+        """A scale and a point that show one of the runs, mostly at a size that gets an outline."""
+        heights = self._cropping.heights
+        # Tiny words are many, and enlarging them shows mostly blur.
+        chances = runs.sizes.clip(max=16).cumsum()
+        index = np.searchsorted(chances[:-1], rng.random() * chances[-1], side="right")
+        size, word = max(1.0, runs.sizes[index]), runs.outlines[index]
+        least = heights.least if flat else max(heights.least, 0.75 * heights.finer)
+        wanted = pick(
+            rng,
+            [(least, heights.most)] * 14 + [(1.5, least)] * 2 + [(heights.most, 3 * heights.most)],
+        )
+        scale = min(
+            log_uniform(rng, *wanted) / size, rng.uniform(0.85, pick(rng, [1.1, 1.3, 1.6, 2.2]))
+        )
+        pair = rng.integers(len(word) // 2)
+        return scale, rng.dirichlet([1, 1]) @ [
+            (word[pair] + word[-1 - pair]) / 2,
+            word.mean(axis=0),
+        ]
+
+    def _anywhere(self, rng: np.random.Generator, source: Source) -> tuple[float, np.ndarray]:
+        """Any place, more often at the large scales, where most of a scan's cells are."""
+        size = np.array(source.levels[0].shape[1::-1])
+        scale = max(
+            log_uniform(rng, min(0.7 * self._size[0] / size.max(), 1), 1.5) for _ in range(2)
+        )
+        margin = np.minimum(self._size / 2 / scale, size / 2)
+        return scale, margin + rng.random(2) * (size - 2 * margin)
+
+    def _view(
+        self, rng: np.random.Generator, flat: bool, exact: bool, turned: bool, may_mirror: bool
+    ) -> np.ndarray:
+        """Stretch, shear, turn and mirror."""
+        quarters = pick(rng, [1, 3]) * np.pi / 2
+        if exact:
+            return rotation(quarters * turned).round()
+        strength = 0.4 if flat else 1.0
+        stretch = log_uniform(rng, 0.75, 1.3) ** strength
+        view = np.diag([stretch**0.7, stretch**-0.3, 1])
+        view[0, 1], view[1, 0] = rng.normal(0, 0.07 * strength, 2)
+        view[0] *= -1 if may_mirror and rng.random() < 0.15 else 1
+        if turned:
+            return (
+                rotation(
+                    pick(rng, [quarters + rng.normal(0, 0.03), *rng.uniform(-np.pi, np.pi, 2)])
+                )
+                @ view
+            )
+        return (
+            rotation(
+                rng.uniform(-0.4, 0.4) if rng.random() < 0.3 * strength else rng.normal(0, 0.015)
+            )
+            @ view
+        )
+
+    def _moved(self, runs: Runs, matrix: np.ndarray) -> Runs:
+        """The runs that ``matrix`` brings into the crop."""
+        outlines, determinant = transform(runs.outlines, matrix), np.linalg.det(matrix)
+        boxes = to_boxes(outlines)
+        inside = ((boxes[:, 2:] > -4) & (boxes[:, :2] < self._size + 4)).all(axis=1)
+        runs = runs._replace(outlines=outlines, sizes=runs.sizes * abs(determinant) ** 0.5).select(
+            inside
+        )
+        if determinant < 0:
+            return runs._replace(outlines=shapes.mirrored(runs.outlines), facing=0 * runs.facing)
+        return runs
 
 
-def _distortion(rng: np.random.Generator, tilt: float) -> np.ndarray:
-    """Stretch, shear and turn. ``tilt`` is the chance of a turn by up to 23 degrees."""
-    stretch = np.diag([log_uniform(rng, 0.72, 1.3), 1, 1])
-    stretch[0, 1] = rng.normal(0, 0.07)
-    angle = rng.uniform(-0.4, 0.4) if rng.random() < tilt else rng.normal(0, 0.012)
-    return boxes.rotation(angle) @ stretch
+def _loosely(render: Callable[..., Sample], *seed: int) -> Sample:
+    """People mark words on scans with some room around them, and generated ones must agree."""
+    sample = render(*seed)
+    assert sample.sizes is not None
+    return replace(sample, words=shapes.grown(sample.words, 0.08 * sample.sizes))
 
 
-def _around_word(rng: np.random.Generator, source: _Source, distortion: np.ndarray) -> np.ndarray:
-    """Show a word mostly at the size that gets a box, else smaller or larger."""
-    heights = np.hypot(*(source.words[:, 3] - source.words[:, 0]).T).clip(1)
-    # Tiny words are many, and enlarging them shows mostly blur.
-    chances = (heights.clip(max=24) ** 2).cumsum()
-    index = np.searchsorted(chances[:-1], rng.random() * chances[-1])
-    word = source.words[index]
-    wanted = log_uniform(rng, *pick(rng, [(10.5, 31)] * 10 + [(2.2, 10)] * 2 + [(36, 100)]))
-    scale = min(wanted / heights[index], pick(rng, [1.1, 1.1, 1.5, 2.2]))
-    point = (word[0] + word[3]) / 2 + rng.random() * (word[1] - word[0])
-    place = boxes.translation(*rng.uniform(0.2, 0.8, 2) * CROP)
-    return place @ np.diag([scale, scale, 1]) @ distortion @ boxes.translation(*-point)
-
-
-def _anywhere(rng: np.random.Generator, source: _Source, distortion: np.ndarray) -> np.ndarray:
-    """Show any place at any size. Mirroring and turning make more of the few negatives."""
-    size = np.array(source.pyramid[0].shape[1::-1])
-    scale = log_uniform(rng, min(0.9 * CROP[0] / size.max(), 1), 1.4)
-    margin = np.minimum(np.array(CROP) / 2 / scale, size / 2)
-    point = margin + rng.random(2) * (size - 2 * margin)
-    turn = boxes.rotation(pick(rng, [0, 0, 0, 1, 2, 3]) * np.pi / 2)
-    place = boxes.translation(CROP[0] / 2, CROP[1] / 2)
-    mirror = np.diag([scale * pick(rng, [1, 1, -1]), scale, 1])
-    return place @ distortion @ turn @ mirror @ boxes.translation(*-point)
-
-
-def _cut(source: _Source, matrix: np.ndarray) -> np.ndarray:
-    level = int(level_for(np.sqrt(abs(np.linalg.det(matrix)))))
-    from_level = matrix @ np.diag([2**level, 2**level, 1])
-    return boxes.warp(source.pyramid[level].numpy(), from_level, CROP, source.fill)
-
-
-def _isolate_word(
-    rng: np.random.Generator, pixels: np.ndarray, words: np.ndarray, ignored: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+def _isolate_word(rng: np.random.Generator, pixels: np.ndarray, runs: Runs) -> Runs:
     """Paint over all but the central word, as when the whole image is a tight crop of it."""
-    index = np.abs(words.mean(axis=1) - np.array(CROP) / 2).sum(axis=1).argmin()
-    box = boxes.to_boxes(words[[index]])[0]
-    box += np.array([-1, -1, 1, 1]) * rng.uniform(0, 0.2, 4) * (box[3] - box[1])
-    x0, y0, x1, y1 = box.round().clip(0, CROP * 2).astype(int)
-    if min(x1 - x0, y1 - y0) < 4:
-        return words, ignored
+    if not len(runs.sizes):
+        return runs
+    size = pixels.shape[1::-1]
+    index = np.abs(runs.outlines.mean(axis=1) - np.array(size) / 2).sum(axis=1).argmin()
+    box = to_boxes(runs.outlines[[index]])[0]
+    box += np.array([-1, -1, 1, 1]) * rng.uniform(0, 0.2, 4) * runs.sizes[index]
+    x0, y0, x1, y1 = box.round().clip(0, size * 2).astype(int)
+    if not 4 <= min(x1 - x0, y1 - y0) < 1.6 * runs.sizes[index]:  # A tilted box holds other words.
+        return runs
     kept = pixels[y0:y1, x0:x1].copy()
     pixels[:] = border_colour(kept)
     pixels[y0:y1, x0:x1] = kept
-    return words[[index]], ignored[:0]
+    return runs.select(np.array([index]))
 
 
-def _visible(pixels: np.ndarray, words: np.ndarray) -> np.ndarray:
-    """Which words still have contrast. Asking for one that has faded away teaches guessing."""
-    corners = boxes.to_boxes(words).clip(0, CROP * 2).astype(int).tolist()
+def _visible(pixels: np.ndarray, runs: Runs) -> np.ndarray:
+    corners = to_boxes(runs.outlines).clip(0, pixels.shape[1::-1] * 2).astype(int).tolist()
     areas = (pixels[y0:y1, x0:x1] for x0, y0, x1, y1 in corners)
-    return np.array([a.size == 0 or cv2.meanStdDev(a)[1].max() > 4.5 for a in areas], bool)
-
-
-def _degrade(rng: np.random.Generator, pixels: np.ndarray) -> np.ndarray:
-    """Change colours and contrast, then blur, add noise and compress."""
-    to_grey = np.tile(LUMA, (3, 1))
-    mean = np.array(cv2.mean(pixels)[:3])
-    style = rng.random()
-    if style < 0.03:  # Turn differences of brightness into differences of hue.
-        hue = rng.normal(size=3)
-        hue -= hue @ LUMA
-        mixing, centre = np.outer(hue / np.abs(hue).max(), LUMA), rng.uniform(100, 156, 3)
-    else:
-        saturation = 0 if style < 0.15 else rng.uniform(0.5, 1.5)
-        mixing = to_grey + saturation * (np.eye(3) - to_grey)
-        mixing = mixing[rng.permutation(3)] if rng.random() < 0.5 else mixing
-        centre = mixing @ mean + rng.normal(0, 18) + rng.normal(0, 6, 3) * saturation
-        mixing = mixing * (rng.uniform(0.3, 0.7) if rng.random() < 0.15 else rng.uniform(0.7, 1.3))
-        if rng.random() < 0.2:
-            mixing, centre = -mixing, 255 - centre
-    pixels = cv2.transform(pixels, np.column_stack([mixing, centre - mixing @ mean]))
-    focus = rng.random()
-    if focus < 0.15:
-        pixels = cv2.GaussianBlur(pixels, (5, 5), rng.uniform(0.4, 1.2))
-    elif focus < 0.4:  # Warping softens edges that a pyramid's own levels keep sharp.
-        amount = rng.uniform(0.3, 1.2)
-        pixels = cv2.addWeighted(
-            pixels, 1 + amount, cv2.GaussianBlur(pixels, (3, 3), 0), -amount, 0
-        )
-    if rng.random() < 0.25:
-        pixels = add_noise(rng, pixels, log_uniform(rng, 1, 8))
-    if rng.random() < 0.1:
-        quality = [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(30, 90))]
-        pixels = np.asarray(
-            cv2.imdecode(cv2.imencode(".jpg", pixels, quality)[1], cv2.IMREAD_COLOR)
-        )
-    return pixels
+    shows = [area.size < 200 or cv2.meanStdDev(area)[1].max() > 4 for area in areas]
+    return np.array(shows, bool)

@@ -1,89 +1,256 @@
-"""From the word network's output to one rectangle a word."""
+"""From core cells to one outline a word.
 
-from collections.abc import Sequence
+These are tensor operations alone, and their number does not grow with the words or the images. So
+the same code serves a CPU, a batch on a GPU, and the ONNX graph.
+"""
 
-import cv2
-import numpy as np
+from typing import NamedTuple
 
-from textdet_torch.geometry import boxes
-from textdet_torch.geometry.candidates import Candidates
-from textdet_torch.models.words.network import (
-    ANGLE,
-    CORE,
-    DISTANCE_UNIT,
-    LEFT,
-    STRIDE,
-    WORD_HEIGHTS,
-)
-from textdet_torch.models.words.search import View
+import torch
+from torch import Tensor
 
-CORE_LOGIT = -0.4
-_ANGLE_TRUST = 150.0  # In square pixels: longer cores go by their own slope, shorter by ANGLE.
+from textdet_torch.geometry.candidates import suppress
+from textdet_torch.geometry.graphs import assume, connected_groups, count_up_to
+from textdet_torch.geometry.outlines import POINTS
+from textdet_torch.models.words import head
+from textdet_torch.models.words.head import STRIDE, UNIT
+from textdet_torch.models.words.settings import Decoding, WordSettings
+
+_PAIRS = POINTS // 2
+_AXIS_TRUST = 0.4  # In square word heights: longer cores go by their own slope, shorter by AXIS.
 _END_FALLOFF = 5.0  # In pixels. Cells near a word's end know best where it is.
-_PADDING = 0.06  # In word heights.
+_PAGE_SAY = 0.6  # How much an image's prevailing direction counts beside a word's own.
+_HALF_FULL = 60.0  # Sure words in an image, counted on every level.
+_CUT_PRIORITY = 0.5
 
 
-def decode_words(
-    views: Sequence[View], outputs: Sequence[np.ndarray], size: tuple[int, int]
-) -> Candidates:
-    """Candidates in the pixels of an image of ``size``, from the (h, w, 7) output of its views."""
-    cells, points, labels, owners = [], [], [], list[View]()
-    for view, output in zip(views, outputs, strict=True):
-        core = output[..., CORE] > CORE_LOGIT
-        rows, columns = core.nonzero()
-        if len(rows):
-            count, components = cv2.connectedComponents(core.view(np.uint8), connectivity=4)
-            cells.append(output[rows, columns])
-            points.append((np.array([columns, rows]) + 0.5) * STRIDE + [[view.x0], [view.y0]])
-            labels.append(components[rows, columns] + (len(owners) - 1))
-            owners += [view] * (count - 1)
-    if not owners:
-        return Candidates.join([])
-    polygons, scores, heights = _fit_rectangles(
-        np.concatenate(cells).T, np.hstack(points), np.concatenate(labels)
+class Cells(NamedTuple):
+    """Core cells, in the order of their ``keys``.
+
+    Attributes:
+        values: (13, n) channels; see ``head.py``.
+        keys: Whole numbers that rise by 1 to the right, and by ``pitch`` downward.
+        points: (2, n) places in their level's pixels, whose size in the image is ``factors``.
+        images: Which image of the batch each is in.
+        at_rim: Whether it borders on a part of its level that was not scanned.
+    """
+
+    values: Tensor
+    keys: Tensor
+    pitch: int
+    points: Tensor
+    factors: Tensor
+    images: Tensor
+    at_rim: Tensor
+
+
+class Found(NamedTuple):
+    """(m, 14, 2) outlines in their images' pixels, and (m,) values. ``cut`` words touch a rim."""
+
+    outlines: Tensor
+    scores: Tensor
+    images: Tensor
+    factors: Tensor
+    cut: Tensor
+
+
+class _Words:
+    """Sums over the cells of each word. Arrays are (..., cells) or (..., words)."""
+
+    def __init__(self, cells: Cells, link_logit: float) -> None:
+        keys, count = cells.keys, cells.keys.shape[0]
+        wanted = torch.cat([keys + 1, keys + cells.pitch])
+        nearest = count_up_to(keys, wanted) - 1
+        linked = (keys.index_select(0, nearest) == wanted) & (
+            cells.values[head.LINKS].flatten() > link_logit
+        )
+        links = linked.nonzero()[:, 0]
+        self.of_cell, self.first_cell = connected_groups(
+            count,
+            torch.arange(count, device=keys.device).repeat(2).index_select(0, links),
+            nearest.index_select(0, links),
+        )
+        assume(self.first_cell.shape[0] > 0)
+        self.weights = cells.values[head.CORE].sigmoid().square()
+
+    def total(self, values: Tensor) -> Tensor:
+        blank = values.new_zeros(values.shape[0], self.first_cell.shape[0])
+        return blank.scatter_add(1, self.of_cell.expand_as(values), values)
+
+    def mean(self, *rows: Tensor, weights: Tensor | None = None) -> Tensor:
+        weights = (self.weights if weights is None else weights)[None]
+        sums = self.total(torch.cat([weights, torch.cat(rows) * weights]))
+        return sums[1:] / sums[:1]
+
+    def most(self, values: Tensor) -> Tensor:
+        start = values.index_select(1, self.first_cell)
+        return start.scatter_reduce(1, self.of_cell.expand_as(values), values, "amax")
+
+    def spread(self, values: Tensor) -> Tensor:
+        return values.gather(1, self.of_cell.expand(values.shape[0], -1))
+
+
+def decode(cells: Cells, settings: WordSettings) -> Found:
+    """The words of at least one cell, with the overlaps between levels resolved."""
+    assume(cells.keys.shape[0] > 0)
+    rules, heights, words = (
+        settings.decoding,
+        settings.heights,
+        _Words(cells, settings.decoding.link_logit),
     )
-    table = np.array(owners)
-    factors = 2.0 ** table[:, :1]
-    # A word that runs into the side of a close-up view is probably cut short.
-    extent, inner = boxes.to_boxes(polygons), table[:, 1:] + [3, 0, -3, 0]
-    cut = ((extent[:, :2] < inner[:, :2]) & (table[:, 1:3] > 0)).any(axis=1)
-    cut |= ((extent[:, 2:] > inner[:, 2:]) & (table[:, 3:] * factors < size)).any(axis=1)
-    misfit = np.abs(np.log2(heights / (0.66 * WORD_HEIGHTS[1])))
-    priority = scores * (1 - 0.15 * misfit.clip(max=2) ** 2) * np.where(cut, 0.6, 1)
-    return Candidates((polygons * factors[:, None]).astype(np.float32), scores, priority)
+    factors, images = (
+        part.index_select(0, words.first_cell) for part in (cells.factors, cells.images)
+    )
+    core = cells.values[head.CORE][None]
+    peak, cut = words.most(torch.cat([core, cells.at_rim[None].to(core.dtype)]))
+    mean, height, *facing = words.mean(
+        core, cells.values[head.HEIGHT][None] * UNIT, cells.values[head.FACING]
+    )
+    height = height.clamp(min=2)
+    logits = rules.peak_share * peak + rules.mean_share * mean
+    company, prevailing = _context(torch.stack(facing), logits.sigmoid(), images)
+    scores = (logits + rules.company * company).sigmoid()
+    outlines = _outlines(cells, words, height, torch.stack(facing) + _PAGE_SAY * prevailing, rules)
+    misfit = (height / heights.best).log2().abs().clamp(max=2)
+    priority = scores * (1 - 0.15 * misfit.square()) * (1 - (1 - _CUT_PRIORITY) * cut)
+    priority = torch.where((factors > 1) & (height < rules.least_shrunken), 0, priority)
+    kept, outlines, scores = suppress(outlines * factors[:, None, None], scores, priority, images)
+    chosen = (kept & (priority > 0)).nonzero()[:, 0]
+    return Found(
+        *(part.index_select(0, chosen) for part in (outlines, scores, images, factors, cut > 0))
+    )
 
 
-def _fit_rectangles(
-    cells: np.ndarray, points: np.ndarray, labels: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Polygons, scores and heights of cores, from (7, n) outputs at (2, n) labelled points."""
-    probability = 1 / (1 + np.exp(-cells[CORE]))
-    left, top, right, bottom = cells[LEFT:ANGLE] * DISTANCE_UNIT
+def _context(facing: Tensor, scores: Tensor, images: Tensor) -> tuple[Tensor, Tensor]:
+    """How full of text each word's image is, 0 to 1, and which way that text faces.
 
-    def mean(values: np.ndarray, weights: np.ndarray = probability**2) -> np.ndarray:
-        return np.bincount(labels, values * weights) / np.bincount(labels, weights)
+    A lone digit is more likely text on a page than in a street, and cannot tell up from down.
+    """
+    votes = torch.cat([facing, torch.ones_like(facing[:1])]) * scores.pow(4)
+    where = images.expand_as(votes)
+    sums = votes.new_zeros(3, int(images.max()) + 1 if not torch.compiler.is_exporting() else 1)
+    sums = sums.scatter_add(1, where, votes).gather(1, where)
+    return sums[2] / (sums[2] + _HALF_FULL), sums[:2] / (sums[2:] + 1e-6)
 
-    # Move each cell onto its word's middle line, and fit that line.
-    stated = mean(cells[ANGLE]).clip(-1, 1)
-    x, y = points + (bottom - top) / 2 * np.array([-np.sin(stated), np.cos(stated)])[:, labels]
-    centre = np.array([mean(x), mean(y)])
-    dx, dy = x - centre[0, labels], y - centre[1, labels]
-    slope = (mean(dx * dy) + _ANGLE_TRUST * np.tan(stated)) / (mean(dx * dx) + _ANGLE_TRUST)
-    angles = np.arctan(slope)
-    direction = np.array([np.cos(angles), np.sin(angles)])
-    along = dx * direction[0, labels] + dy * direction[1, labels]
 
-    def end(position: np.ndarray, distance: np.ndarray) -> np.ndarray:
-        outermost = np.zeros(len(angles))
-        np.maximum.at(outermost, labels, position)
-        nearness = np.exp((position - outermost[labels]) / _END_FALLOFF)
-        return mean(position + distance, probability * nearness)
+def _dot(first: Tensor, second: Tensor) -> Tensor:
+    return first[0] * second[0] + first[1] * second[1]
 
-    before, after = end(-along, left), end(along, right)
-    heights = mean(top + bottom).clip(2)
-    sizes = np.array([(before + after).clip(2), heights]) + 2 * _PADDING * heights
-    polygons = boxes.from_frames((centre + direction * (after - before) / 2).T, sizes.T, angles)
-    # The peak, since a mean would mark down short words, whose cores are mostly rim.
-    peak = np.full(len(angles), CORE_LOGIT)
-    np.maximum.at(peak, labels, cells[CORE])
-    return polygons, 1 / (1 + np.exp(-peak / 2)), heights
+
+def _downward(along: Tensor) -> Tensor:
+    return torch.stack([-along[1], along[0]])
+
+
+def _halved(doubled: Tensor) -> Tensor:
+    """The unit vector at half the angle of (2, n) vectors."""
+    angle = torch.atan2(doubled[1], doubled[0] + 1e-9) / 2
+    return torch.stack([angle.cos(), angle.sin()])
+
+
+def _sign(values: Tensor) -> Tensor:
+    return 1 - 2 * (values < 0).to(values.dtype)
+
+
+def _outlines(
+    cells: Cells, words: _Words, height: Tensor, facing: Tensor, rules: Decoding
+) -> Tensor:
+    # Move each cell onto its word's middle line, and find that line's prevailing direction.
+    values, own = cells.values, _halved(cells.values[head.AXIS])
+    offset = values[head.OFFSET] * UNIT
+    ahead = _dot(offset, own)
+    origin = cells.points.index_select(1, words.first_cell)  # Small numbers keep their precision.
+    middle = cells.points - words.spread(origin) + offset - ahead * own
+    centre = words.mean(middle)
+    middle = middle - words.spread(centre)
+    x, y = middle
+    moments = words.mean(torch.stack([x * x - y * y, 2 * x * y]), values[head.AXIS])
+    along = _halved(moments[:2] + _AXIS_TRUST * height.square() * moments[2:])
+    # Stacked letters face across their run, which then goes down.
+    forward, sideways = _dot(facing, along), -_dot(facing, _downward(along))
+    stacked = sideways.abs() > forward.abs()
+    along = along * _sign(torch.where(stacked, sideways, forward))
+
+    toward = words.spread(along)
+    place = _dot(middle, toward)
+    outermost = words.spread(words.most(torch.stack([-place, place])))
+    ends = []
+    for side, farthest in zip((-1, 1), outermost, strict=True):
+        outward = _sign(_dot(own, middle + side * 4 * STRIDE * toward))
+        end = middle + (ahead + outward * values[head.LENGTH] * (UNIT / 2)) * own
+        nearness = ((side * place - farthest) / _END_FALLOFF).exp()
+        ends.append(words.mean(end, weights=words.weights * nearness))
+
+    line, heights, shaped = _fitted(
+        words, middle, values[head.HEIGHT] * UNIT, ends[0], ends[1], along, height, rules
+    )
+    start, stop = (_dot(end, along) for end in ends)
+    straight_centre, length = along * (start + stop) / 2, (stop - start).clamp(min=2)
+    # A rectangle can start from any corner, so stacked letters get their own top left.
+    along = torch.where(stacked, -_downward(along), along)
+    length, high = torch.where(stacked, height, length), torch.where(stacked, length, height)
+    steps = torch.linspace(-0.5, 0.5, _PAIRS, dtype=height.dtype, device=height.device)[:, None]
+    shaped = shaped & ~stacked
+    line = torch.where(shaped, line, straight_centre[:, None] + along[:, None] * length * steps)
+    heights = torch.where(shaped, heights, high)
+    return _thickened(line + (centre + origin)[:, None], heights, rules.padding * height)
+
+
+def _fitted(
+    words: _Words,
+    middle: Tensor,
+    cell_heights: Tensor,
+    start: Tensor,
+    stop: Tensor,
+    along: Tensor,
+    height: Tensor,
+    rules: Decoding,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """A curve between the ends (2, 7, m), heights along it (7, m), and whether it is needed."""
+    first, last = middle - words.spread(start), middle - words.spread(stop)
+    passed, left = _dot(first, first).sqrt(), _dot(last, last).sqrt()
+    t = (passed / (passed + left + 1e-6))[None]
+    slope, stray = 2 * t - 1, first * (1 - t) + last * t
+    shapes = _bends(slope)
+    wanted = [shape * stray for shape in shapes] + [
+        slope * (cell_heights - words.spread(height[None]))
+    ]
+    sums = words.mean(
+        *wanted, *(shape * shape for shape in (*shapes, slope)), shapes[0] * shapes[2]
+    )
+    # Least squares, in which only the even shapes overlap. Short words bend less readily.
+    down, chord = _downward(along), stop - start
+    doubt = 1 / (1 + _dot(chord, chord) / (4 * height.square()))
+    arches, waves, rounds = (
+        sums[7 + n] + doubt * each for n, each in enumerate((0.02, 0.04, 0.02))
+    )
+    overlap = sums[11]
+    squat = (arches * sums[4:6] - overlap * sums[:2]) / (arches * rounds - overlap * overlap)
+    bulge, sway = (sums[:2] - overlap * squat) / arches, sums[2:4] / waves
+    taper = sums[6] / (sums[10] + 0.05)
+    excess = torch.stack([_dot(bulge, down), 0.6 * _dot(sway, down), taper]).abs().amax(0)
+    shaped = (excess > rules.bend * height) & (_dot(chord, chord) > 2 * height.square())
+    t = torch.linspace(0, 1, _PAIRS, dtype=height.dtype, device=height.device)[:, None]
+    slope = 2 * t - 1
+    bends = sum(
+        amount[:, None] * shape
+        for amount, shape in zip((bulge, sway, squat), _bends(slope), strict=True)
+    )
+    line = start[:, None] + chord[:, None] * t + bends
+    return line, (height + taper * slope).clamp(min=2), shaped
+
+
+def _bends(slope: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Ways to leave a chord, over places from -1 to 1: an arch, an S, and what rounds an arch."""
+    arch = 1 - slope * slope
+    return arch, arch * slope, arch * (slope * slope - 1 / 7)
+
+
+def _thickened(line: Tensor, heights: Tensor, padding: Tensor) -> Tensor:
+    """(m, 14, 2) outlines around a middle line."""
+    steps = line[:, 1:] - line[:, :-1]
+    ends = [(3 * steps[:, n] - steps[:, m])[:, None] for n, m in ((0, 1), (-1, -2))]
+    along = torch.cat([ends[0], steps[:, 1:] + steps[:, :-1], ends[1]], 1)
+    along = along / (_dot(along, along).sqrt() + 1e-9)
+    outward = torch.linspace(-1, 1, _PAIRS, dtype=line.dtype, device=line.device)[:, None]
+    line, down = line + along * outward * padding, _downward(along) * (heights / 2 + padding)
+    return torch.cat([line - down, (line + down).flip(1)], 1).permute(2, 1, 0)

@@ -1,64 +1,79 @@
-"""Runs the word network over the views that the zoom search asks for."""
+"""Finds words: search the pyramid, scan what the search wants, and decode what was seen."""
 
 from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from textdet_torch.compiler.fused import MAX_VOCAB, FusedWordNetwork
-from textdet_torch.compiler.jit import has_avx2
 from textdet_torch.errors import require
-from textdet_torch.geometry.candidates import suppress
-from textdet_torch.models.words.decoding import decode_words
-from textdet_torch.models.words.network import ALIGNMENT, STRIDE, ZOOM, WordNetwork
-from textdet_torch.models.words.search import View, closer_views, survey
-from textdet_torch.runtime.devices import download, upload
-from textdet_torch.runtime.predictor import BoxFindings, Options
-from textdet_torch.runtime.pyramid import Pyramid, border_colour
-from textdet_torch.runtime.sheets import run_on_sheets
-from textdet_torch.runtime.tiles import Layout, run_on_tiles
+from textdet_torch.geometry.boxes import to_boxes
+from textdet_torch.geometry.candidates import Candidates
+from textdet_torch.models.words.backends import choose_backend
+from textdet_torch.models.words.decoding import decode
+from textdet_torch.models.words.head import STRIDE
+from textdet_torch.models.words.network import WordNetwork
+from textdet_torch.models.words.scanning import Scanner, Sightings
+from textdet_torch.models.words.search import Level, Picture, survey
+from textdet_torch.runtime.devices import download
+from textdet_torch.runtime.predictor import BoxFindings, Options, Predictor
 
-_GPU_BATCH_PIXELS = 32 << 20
 
-
-class WordPredictor:
-    """Finds words in (H, W, 3) RGB images. Each round of the search is shared by all of them."""
+class WordPredictor(Predictor):
+    """Each round of the search is shared by all the images."""
 
     def __init__(self, network: WordNetwork, device: torch.device, options: Options) -> None:
         require(options.stride == 1, "only the linear model has a stride")
-        can_fuse = device.type == "cpu" and network.settings.vocab <= MAX_VOCAB
-        require(
-            can_fuse or options.backend != "fused",
-            f"the word model's fused backend needs a CPU, and at most {MAX_VOCAB} words",
-        )
-        self._device = device
-        batch_pixels = _GPU_BATCH_PIXELS if device.type == "cuda" else 0
-        layout = Layout(STRIDE, (48, 48), ALIGNMENT, batch_pixels)
-        if options.backend == "fused" or (options.backend == "auto" and can_fuse and has_avx2()):
-            self._run = partial(run_on_tiles, FusedWordNetwork(network), layout=layout)
-        else:
-            self._run = partial(run_on_sheets, network, layout=layout)
+        self._settings = network.settings
+        backend, layout, self.wide = choose_backend(network, device, options.backend)
+        self._scanner = Scanner(backend, network.settings, device, layout)
 
     @torch.inference_mode()
-    def scan(self, images: Sequence[np.ndarray], scales: str) -> list[BoxFindings]:
-        """``"fixed"`` surveys every level; otherwise the zoom search picks the fine ones."""
-        pyramids = [Pyramid(upload(image, self._device)) for image in images]
-        fills = [upload(np.array(border_colour(image), np.uint8), self._device) for image in images]
-        sizes = [(image.shape[1], image.shape[0]) for image in images]
-        seen: list[dict[View, np.ndarray]] = [{} for _ in images]
-        surveys = [survey(*size, every_level=scales == "fixed") for size in sizes]
-        wanted = [(number, view) for number, views in enumerate(surveys) for view in views]
-        while wanted:
-            pieces = [pyramids[number].cut(*view, fills[number]) for number, view in wanted]
-            outputs = download(self._run(pieces))
-            finest: list[dict[View, np.ndarray]] = [{} for _ in images]
-            for (number, view), output in zip(wanted, outputs, strict=True):
-                seen[number][view] = output
-                if view.level <= surveys[number][0].level:
-                    finest[number][view] = output[..., ZOOM]
-            wanted = [(n, view) for n, logits in enumerate(finest) for view in closer_views(logits)]
-        return [
-            BoxFindings(suppress(decode_words(list(found), list(found.values()), size)), size[::-1])
-            for found, size in zip(seen, sizes, strict=True)
+    def find(self, images: Sequence[np.ndarray], scales: str) -> list[BoxFindings]:
+        """``"fixed"`` scans every level whole, from the image's own size up."""
+        surveys = [
+            survey(Picture(*each), self._settings, scales == "fixed") for each in enumerate(images)
         ]
+        seen = self._scanner.scan([level for levels in surveys for level in levels])
+        finest, close_ups = [levels[0] for levels in surveys], dict[tuple[int, int], Level]()
+        while finest := list(filter(None, map(Level.closer, finest))):
+            seen += self._scanner.scan(finest)
+            close_ups |= {(level.picture.number, level.number): level for level in finest}
+        sightings, longest = Sightings.join(seen), 2 * max(max(i.shape) for i in images) // STRIDE
+        while len(sightings.places):
+            outlines, scores, image, factors, cut = download(
+                decode(sightings.to_cells(self._settings, longest), self._settings)
+            )
+            cut &= scores >= self._settings.threshold
+            widened = _widened(close_ups, to_boxes(outlines[cut]), image[cut], factors[cut])
+            if not widened:
+                found = Candidates(outlines, scores)
+                return [
+                    BoxFindings(found.select(image == n), i.shape) for n, i in enumerate(images)
+                ]
+            sightings = Sightings.join([_without(sightings, widened), *self._scanner.scan(widened)])
+        return [BoxFindings(Candidates.join([]), image.shape) for image in images]
+
+
+def _widened(
+    close_ups: dict[tuple[int, int], Level],
+    boxes: np.ndarray,
+    images: np.ndarray,
+    factors: np.ndarray,
+) -> list[Level]:
+    """The levels that need more blocks, because these words may go on past what was scanned."""
+    numbers, levels = np.log2(factors).round().astype(int), []
+    for image, number in set(zip(images.tolist(), numbers.tolist(), strict=True)):
+        level = close_ups[image, number]
+        before = level.wanted.sum()
+        level.widen(boxes[(images == image) & (numbers == number)])
+        levels += [level] * bool(level.wanted.sum() > before)
+    return levels
+
+
+def _without(sightings: Sightings, levels: Sequence[Level]) -> Sightings:
+    image, number = sightings.places[:, :2].unbind(1)
+    stale: Tensor = torch.zeros_like(image, dtype=torch.bool)
+    for level in levels:
+        stale |= (image == level.picture.number) & (number == level.number)
+    return Sightings(*(part[~stale] for part in sightings))

@@ -1,50 +1,63 @@
 """Gradient descent for the word network, with a state that can be saved and resumed."""
 
 import copy
-from pathlib import Path
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
 import torch
-from safetensors.torch import load_file, save_file
 from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits
 
-from textdet_torch.files import atomic_path
-from textdet_torch.models.words.network import CHANNELS, LEFT, WordNetwork
+from textdet_torch.models.words.head import HEADS
+from textdet_torch.models.words.loss import word_loss
+from textdet_torch.models.words.network import WordNetwork
+from textdet_torch.models.words.normalisation import folded
+from textdet_torch.models.words.state import under
+from textdet_torch.runtime.cores import map_on_cores
 
-# In the order of the channels: core, zoom, left, top, right, bottom, angle.
-_CHANNEL_WEIGHTS = (1.0, 0.25, 0.6, 1.0, 0.6, 1.0, 1.5)
-_CELLS_A_CROP = 60  # About how many lie in cores; keeps the loss near 1.
+_CPU_PART_PIXELS = 300_000  # A part of a batch whose activations stay in the cache.
 
 
-def word_loss(outputs: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
-    """Cross-entropy on the logits and absolute error on the geometry; all are (N, H, W, 7)."""
-    logits = binary_cross_entropy_with_logits(
-        outputs[..., :LEFT], targets[..., :LEFT], reduction="none"
-    )
-    errors = torch.cat([logits, (outputs[..., LEFT:] - targets[..., LEFT:]).abs()], dim=-1)
-    totals = (errors * weights).view(-1, CHANNELS).sum(dim=0)
-    return totals @ totals.new_tensor(_CHANNEL_WEIGHTS) / (_CELLS_A_CROP * len(outputs))
+@dataclass(frozen=True)
+class Schedule:
+    """The rate rises briefly, holds, and over the last ``cool_share`` of the steps falls to 0."""
+
+    steps: int
+    learning_rate: float
+    cool_share: float
+
+    def rate(self, step: int) -> float:
+        """For a step from 1."""
+        warm_up = step / min(200, self.steps / 10)
+        cool_down = (1 - (step - 1) / self.steps) / max(self.cool_share, 1e-9)
+        return self.learning_rate * min(1, warm_up, cool_down)
 
 
 class WordTrainer:
     """Muon on the hidden convolutions and AdamW on the rest, with a running average of weights."""
 
-    def __init__(self, network: WordNetwork, steps: int, learning_rate: float) -> None:
-        self.network = network.train()
+    def __init__(self, network: WordNetwork, schedule: Schedule) -> None:
+        self.network, self.step, self._schedule = network, 0, schedule
         self.average = copy.deepcopy(network).requires_grad_(False)
-        self.step = 0
-        self._steps, self._learning_rate = steps, learning_rate
-        trained = [
+        self._trained = [
             p for p in (*network.parameters(), network.encoder.dictionary) if p.requires_grad
         ]
-        self._kernels = [p for p in trained if p.ndim == 4 and p is not network.output.weight]
         # Muon takes matrices, so it is given views that share the kernels' memory.
-        self._matrices = [_as_matrix(kernel.detach()) for kernel in self._kernels]
-        others = [p for p in trained if not any(p is kernel for kernel in self._kernels)]
-        self._trained = trained
+        self._updated = [
+            _as_matrix(p.detach()) if p.ndim == 4 and p is not network.output.weight else p
+            for p in self._trained
+        ]
+        matrices = [u for u, p in zip(self._updated, self._trained, strict=True) if u is not p]
+        others = [u for u, p in zip(self._updated, self._trained, strict=True) if u is p]
+        # Several optimisers, so that the cores can share their work.
         self._optimisers: list[torch.optim.Optimizer] = [
-            torch.optim.Muon(
-                self._matrices, weight_decay=0.05, ns_steps=4, adjust_lr_fn="match_rms_adamw"
+            *(
+                torch.optim.Muon(
+                    matrices[n::4],
+                    weight_decay=0.05,
+                    ns_steps=4,
+                    adjust_lr_fn="match_rms_adamw",
+                )
+                for n in range(4)
             ),
             torch.optim.AdamW(others, weight_decay=0, fused=True),
         ]
@@ -55,68 +68,78 @@ class WordTrainer:
             else torch.cpu._is_avx512_bf16_supported()
         )
 
-    def learn(self, pixels: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
+    def learn(self, *batch: Tensor) -> Tensor:
         """Take one step on a batch from :class:`WordCrops`, and return its loss."""
-        pixels, targets, weights = (
-            part.to(self._device, non_blocking=True) for part in (pixels, targets, weights)
-        )
-        with torch.autocast(self._device.type, torch.bfloat16, enabled=self._use_bfloat16):
-            outputs = self.network(pixels.permute(0, 3, 1, 2).float())
-        loss = word_loss(outputs.permute(0, 2, 3, 1).float(), targets, weights)
-        for parameter in self._trained:
-            parameter.grad = None
-        loss.backward()
-        for matrix, kernel in zip(self._matrices, self._kernels, strict=True):
-            assert kernel.grad is not None
-            matrix.grad = _as_matrix(kernel.grad)
+        batch = tuple(part.to(self._device, non_blocking=True) for part in batch)
+        results = map_on_cores(self._gradients, self._parts(batch))
+        loss, *gradients = results[0]
+        for other in results[1:]:
+            torch._foreach_add_([loss, *gradients], other)
+        torch._foreach_div_([loss, *gradients], len(batch[0]))
+        for updated, gradient in zip(self._updated, gradients, strict=True):
+            updated.grad = gradient if updated.ndim == gradient.ndim else _as_matrix(gradient)
         self.step += 1
-        warm_up = self.step / min(100, self._steps / 10)
-        cool_down = (1 - (self.step - 1) / self._steps) / 0.7
         for optimiser in self._optimisers:
-            optimiser.param_groups[0]["lr"] = self._learning_rate * min(1, warm_up, cool_down)
-            optimiser.step()
-        if self.step % 4 == 0 or self.step == self._steps:
-            self._update_average()
-        return loss.detach()
+            optimiser.param_groups[0]["lr"] = self._schedule.rate(self.step)
+        map_on_cores(lambda optimiser: optimiser.step(), self._optimisers)
+        if self.step % 4 == 0 or self.step == self._schedule.steps:
+            share = min(1, max(40 / self.step, 0.002))
+            averaged, current = (
+                list(n.state_dict().values()) for n in (self.average, self.network)
+            )
+            torch._foreach_lerp_(averaged, current, share)
+        return loss
 
-    def _update_average(self) -> None:
-        share = min(1, max(0.01, 40 / self.step))
-        pairs = zip(
-            self.average.state_dict().values(), self.network.state_dict().values(), strict=True
+    def _gradients(self, part: Sequence[Tensor]) -> list[Tensor]:
+        """The summed loss, and then its gradients."""
+        pixels, *wanted = part
+        with torch.autocast(self._device.type, torch.bfloat16, enabled=self._use_bfloat16):
+            outputs = self.network(pixels.permute(0, 3, 1, 2))
+        cells = HEADS[self.network.settings.architecture.head].describe(
+            outputs.transpose(0, 1).float()
         )
-        for averaged, current in pairs:
-            if averaged.is_floating_point():
-                averaged.detach().lerp_(current.detach(), share)
+        loss = word_loss(cells.permute(1, 2, 3, 0), *wanted)
+        return [loss.detach(), *torch.autograd.grad(loss, self._trained)]
 
-    def save(self, path: Path, extra: dict[str, Tensor]) -> None:
-        """Write everything that the next step depends on, and ``extra``, as safetensors."""
-        tensors = {"step": torch.tensor(self.step)} | {f"extra/{k}": v for k, v in extra.items()}
+    def result(self, batches: Iterable[Tensor]) -> WordNetwork:
+        """The average so far, normalised as on ``batches``, and rounded as it will be stored."""
+        network = folded(
+            self.average, (part for batch in batches for (part,) in self._parts([batch]))
+        )
+        network.encoder.dictionary = network.encoder.dictionary.detach()
+        for parameter in network.parameters():
+            parameter.copy_(parameter.half())
+        return network
+
+    def _parts(self, batch: Sequence[Tensor]) -> list[tuple[Tensor, ...]]:
+        """Each core takes whole parts. That scales better than sharing each layer."""
+        count = (
+            -(-batch[0][..., 0].numel() // _CPU_PART_PIXELS) if self._device.type == "cpu" else 1
+        )
+        return list(zip(*(t.tensor_split(min(count, len(t))) for t in batch), strict=True))
+
+    def state(self) -> dict[str, Tensor]:
+        """Everything that the next step depends on."""
+        tensors = {"step": torch.tensor(self.step)}
         for part, module in (("network", self.network), ("average", self.average)):
             tensors |= {f"{part}/{name}": value for name, value in module.state_dict().items()}
         for number, optimiser in enumerate(self._optimisers):
             for index, state in optimiser.state_dict()["state"].items():
                 tensors |= {f"{number}/{index}/{name}": value for name, value in state.items()}
-        with atomic_path(path) as scratch:
-            save_file({k: v.detach().contiguous() for k, v in tensors.items()}, scratch)
+        return tensors
 
-    def restore(self, path: Path) -> dict[str, Tensor]:
-        """Go on from what :meth:`save` wrote, and return its ``extra``."""
-        tensors = {name: value.clone() for name, value in load_file(path).items()}
-
-        def under(prefix: str) -> dict[str, Tensor]:
-            return {k[len(prefix) :]: v for k, v in tensors.items() if k.startswith(prefix)}
-
+    def restore(self, tensors: dict[str, Tensor]) -> None:
+        """Go on from a :meth:`state`."""
         self.step = int(tensors["step"])
-        self.network.load_state_dict(under("network/"))
-        self.average.load_state_dict(under("average/"))
+        self.network.load_state_dict(under("network/", tensors))
+        self.average.load_state_dict(under("average/", tensors))
         for number, optimiser in enumerate(self._optimisers):
             saved = optimiser.state_dict()
             saved["state"] = {
-                i: under(f"{number}/{i}/") for i in saved["param_groups"][0]["params"]
+                i: under(f"{number}/{i}/", tensors) for i in saved["param_groups"][0]["params"]
             }
             optimiser.load_state_dict(saved)
-        return under("extra/")
 
 
 def _as_matrix(kernel: Tensor) -> Tensor:
-    return kernel.permute(0, 2, 3, 1).view(len(kernel), -1)
+    return kernel.permute(0, 2, 3, 1).reshape(len(kernel), -1)

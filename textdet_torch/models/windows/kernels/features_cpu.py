@@ -3,8 +3,8 @@
 import numpy as np
 from torch import Tensor
 
-from textdet_torch.compiler.jit import kernel
-from textdet_torch.compiler.vectors import Pointer, Value, loop
+from textdet_torch.compiler.jit import Bytes, Floats, Indices, Shorts, kernel
+from textdet_torch.compiler.vectors import Value, loop
 from textdet_torch.dictionary.encoder import PATCH
 from textdet_torch.models.windows.kernels.encoder_cpu import LANES, TAPS, encode, pack_encoder
 from textdet_torch.models.windows.linear import LinearNetwork
@@ -38,19 +38,19 @@ def fused_features(network: LinearNetwork, windows: Tensor, out: Tensor) -> None
 
 @kernel
 def _sum_codes(
-    lanes: Pointer,
-    taps: Pointer,
+    lanes: Bytes,
+    taps: Indices,
     patches: Value,
-    corners: Pointer,
-    cells: Pointer,
-    words: Value,
-    filters: Pointer,
-    terms: Pointer,
-    sums: Pointer,
+    corners: Indices,
+    cells: Indices,
+    entries: Value,
+    filters: Shorts,
+    terms: Floats,
+    sums: Floats,
 ) -> None:
     for patch in loop(patches):
-        cell = sums + (cells + patch).load() * words * LANES
-        for first, codes in encode(lanes + (corners + patch).load(), taps, words, filters, terms):
-            for word, code in enumerate(codes):
-                place = cell + first * LANES + word * LANES
+        cell = sums + (cells + patch).load() * entries * LANES
+        for first, codes in encode(lanes + (corners + patch).load(), taps, entries, filters, terms):
+            for entry, code in enumerate(codes):
+                place = cell + first * LANES + entry * LANES
                 place.store(place.load(LANES) + code)

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from textdet_torch.compiler.jit import kernel
-from textdet_torch.compiler.vectors import FLOAT, Pointer, Value, constant, local_array, loop
+from textdet_torch.compiler.jit import Bytes, Floats, Indices, Shorts, kernel
+from textdet_torch.compiler.vectors import FLOAT, Value, constant, local_array, loop
 from textdet_torch.dictionary.encoder import PATCH
 from textdet_torch.models.windows.kernels.encoder_cpu import (
     LANES,
@@ -19,7 +19,7 @@ from textdet_torch.models.windows.kernels.encoder_cpu import (
 from textdet_torch.models.windows.linear import LinearNetwork
 from textdet_torch.models.windows.network import WINDOW
 from textdet_torch.models.windows.pooling import CELLS, sum_cells
-from textdet_torch.runtime.cores import map_on_cores
+from textdet_torch.runtime.cores import available_cores, map_on_cores
 
 _STRIP_PIXELS = 1 << 17
 
@@ -35,7 +35,7 @@ class FusedCpuScorer:
 
     def __call__(self, images: Sequence[Tensor]) -> list[Tensor]:
         """One ((H - 32) // stride + 1, (W - 32) // stride + 1) grid of scores an image."""
-        stride, threads = self._stride, torch.get_num_threads()
+        stride, threads = self._stride, available_cores()
         arrays = [image.numpy()[..., 0] for image in images]
         grids = [
             np.empty([(n - WINDOW) // stride + 1 for n in a.shape], np.float32) for a in arrays
@@ -70,7 +70,7 @@ class FusedCpuScorer:
                 (count + overlap - carried) * width,
                 *self._encoder,
                 self._cell_weights,
-                buffer[0, carried * width :],
+                buffer.ravel()[carried * width :],
                 buffer.shape[1],
             )
             sums = sum_cells(strip[:, : count + overlap], stride)
@@ -94,14 +94,14 @@ def _phase_planes(pixels: np.ndarray, stride: int) -> tuple[np.ndarray, np.ndarr
 
 @kernel
 def _project(
-    flat: Pointer,
-    taps: Pointer,
+    flat: Bytes,
+    taps: Indices,
     count: Value,
-    words: Value,
-    filters: Pointer,
-    terms: Pointer,
-    cell_weights: Pointer,
-    out: Pointer,
+    entries: Value,
+    filters: Shorts,
+    terms: Floats,
+    cell_weights: Floats,
+    out: Floats,
     out_pitch: Value,
 ) -> None:
     """Write the nine SVM projections of ``count`` patches, ``LANES`` at a time."""
@@ -109,7 +109,7 @@ def _project(
     for start in loop(count, LANES):
         for cell in loop(CELLS):
             (sums + cell * LANES).store(constant(0, FLOAT, LANES))
-        for first, codes in encode(flat + start, taps, words, filters, terms):
+        for first, codes in encode(flat + start, taps, entries, filters, terms):
             for cell in loop(CELLS):
                 weights, place = cell_weights + first * CELLS + cell, sums + cell * LANES
                 votes = (code * (weights + n * CELLS).load() for n, code in enumerate(codes))

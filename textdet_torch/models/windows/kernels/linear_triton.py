@@ -1,5 +1,7 @@
 """The linear network fused for GPUs: gather, normalise, encode and project in one kernel."""
 
+from subprocess import CalledProcessError
+
 import torch
 import triton
 import triton.language as tl
@@ -8,13 +10,15 @@ from torch.nn.functional import pad
 
 from textdet_torch.dictionary.encoder import MID_GREY, PATCH, SHRINKAGE
 from textdet_torch.dictionary.whitening import VARIANCE_FLOOR
+from textdet_torch.errors import TextDetError
 from textdet_torch.models.windows.linear import LinearNetwork
 from textdet_torch.models.windows.pooling import CELLS, sum_cells
 
 _PADDED_CELLS = 16  # The narrowest matrix that tl.dot takes.
+WARPS = 8  # With fewer, each thread would need more registers than there are.
 CONSTANTS = {
     "PIXELS": 128,
-    "WORDS": 32,
+    "ENTRIES": 32,
     "PATCH": PATCH,
     "CELLS": CELLS,
     "PADDED_CELLS": _PADDED_CELLS,
@@ -35,7 +39,7 @@ def project_kernel(
     width: int,
     VOCAB: tl.constexpr,
     PIXELS: tl.constexpr,
-    WORDS: tl.constexpr,
+    ENTRIES: tl.constexpr,
     PATCH: tl.constexpr,
     CELLS: tl.constexpr,
     PADDED_CELLS: tl.constexpr,
@@ -58,13 +62,13 @@ def project_kernel(
 
     cell = tl.arange(0, PADDED_CELLS)
     sums = tl.zeros((PIXELS, PADDED_CELLS), tl.float32)
-    for first in range(0, VOCAB, WORDS):
-        word = first + tl.arange(0, WORDS)
-        block = tl.load(filters + word[None, :] * (PATCH * PATCH) + tap[:, None])
+    for first in range(0, VOCAB, ENTRIES):
+        entry = first + tl.arange(0, ENTRIES)
+        block = tl.load(filters + entry[None, :] * (PATCH * PATCH) + tap[:, None])
         # Three TF32 products give float32's accuracy on the tensor cores.
         responses = tl.dot(patches, block, input_precision="tf32x3")
-        codes = tl.maximum(tl.abs(responses + tl.load(offsets + word)[None, :]) - SHRINKAGE, 0.0)
-        weights = tl.load(cell_weights + word[:, None] * PADDED_CELLS + cell[None, :])
+        codes = tl.maximum(tl.abs(responses + tl.load(offsets + entry)[None, :]) - SHRINKAGE, 0.0)
+        weights = tl.load(cell_weights + entry[:, None] * PADDED_CELLS + cell[None, :])
         sums += tl.dot(codes, weights, input_precision="tf32x3")
     targets = out + (image * CELLS + cell[None, :]) * positions + position[:, None]
     tl.store(targets, sums, mask=inside & (cell < CELLS)[None, :])
@@ -75,7 +79,7 @@ class TritonLinearNetwork:
 
     def __init__(self, network: LinearNetwork) -> None:
         filters, offsets = network.encoder.filters()
-        spare = -len(offsets) % int(CONSTANTS["WORDS"])
+        spare = -len(offsets) % int(CONSTANTS["ENTRIES"])
         self._filters = pad(filters.flatten(1), (0, 0, 0, spare)).contiguous()
         self._offsets = pad(offsets, (0, spare))
         weights = pad(network.cell_weights().T, (0, _PADDED_CELLS - CELLS, 0, spare))
@@ -88,8 +92,24 @@ class TritonLinearNetwork:
         out = grey.new_empty(count, CELLS, height - PATCH + 1, width - PATCH + 1)
         grid = (triton.cdiv(out[0, 0].numel(), CONSTANTS["PIXELS"]), count)
         weights = (self._filters, self._offsets, self._cell_weights)
-        with torch.cuda.device_of(grey):
-            project_kernel[grid](
-                grey.contiguous(), *weights, out, height, width, len(self._offsets), **CONSTANTS
-            )
+        try:
+            with torch.cuda.device_of(grey):
+                launch = project_kernel[grid]
+                launch(
+                    grey.contiguous(),
+                    *weights,
+                    out,
+                    height,
+                    width,
+                    len(self._offsets),
+                    **CONSTANTS,
+                    num_warps=WARPS,
+                )
+        except (RuntimeError, OSError, CalledProcessError) as error:
+            if isinstance(error, torch.OutOfMemoryError):
+                raise
+            cause = str(error).strip().partition("\n")[0]
+            raise TextDetError(
+                f"Triton, which needs a C compiler, cannot build its kernel: {cause}"
+            ) from error
         return sum_cells(out)[:, None] + self._bias

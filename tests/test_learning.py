@@ -5,7 +5,7 @@ from scipy.linalg import fractional_matrix_power
 from sklearn.cluster import KMeans
 from sklearn.svm import LinearSVC
 
-from textdet_torch.dictionary.spherical_kmeans import spherical_kmeans, update_words
+from textdet_torch.dictionary.spherical_kmeans import spherical_kmeans, update_entries
 from textdet_torch.dictionary.whitening import fit_zca, normalise_contrast
 from textdet_torch.models.windows.gap_statistic import choose_clusters
 from textdet_torch.models.windows.lloyd import lloyd
@@ -42,13 +42,13 @@ def test_kmeans_step_is_the_damped_update_of_the_thesis(rng):
         winner = np.abs(words @ point).argmax()
         expected[winner] += (words[winner] @ point) * point
     expected /= np.linalg.norm(expected, axis=1, keepdims=True)
-    found = update_words(torch.tensor(points), torch.tensor(words), torch.zeros(4, 5))
+    found = update_entries(torch.tensor(points), torch.tensor(words), torch.zeros(4, 5))
     np.testing.assert_allclose(found, expected)
 
 
 def test_an_empty_cluster_restarts_from_a_point():
     points = torch.tensor([[2.0, 0, 0], [0, 3, 0]])
-    words = update_words(points, torch.eye(3), torch.tensor([[0.6, 0.8, 0]] * 3))
+    words = update_entries(points, torch.eye(3), torch.tensor([[0.6, 0.8, 0]] * 3))
     np.testing.assert_allclose(words[2], [0.6, 0.8, 0], atol=2e-3)
 
 

@@ -1,8 +1,8 @@
-"""Products of 16-bit integers, summed in pairs: x86 does twice as many a cycle as of floats."""
+"""Integer products. x86 does twice as many a cycle at 16 bits as in floats, and four times at 8."""
 
 import numpy as np
 
-from textdet_torch.compiler.vectors import INT16, INT32, Pointer, Value
+from textdet_torch.compiler.vectors import INT16, INT32, Pointer, Value, intrinsic
 
 
 def quantise(filters: np.ndarray, input_span: int) -> tuple[np.ndarray, np.ndarray]:
@@ -16,6 +16,20 @@ def quantise(filters: np.ndarray, input_span: int) -> tuple[np.ndarray, np.ndarr
     # Rounding the running sum keeps each filter's total, so flat ground stays without response.
     running = (filters.astype(float) / gains[:, None]).cumsum(axis=1).round()
     return np.diff(running, prepend=0).astype(np.int16), gains.astype(np.float32)
+
+
+def quantise_to_bytes(filters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """(n, d) int8 weights, and the (n,) gains that restore ``filters``."""
+    gains = (np.abs(filters).max(axis=1) / 127).clip(1e-30)
+    return (filters / gains[:, None]).round().astype(np.int8), gains.astype(np.float32)
+
+
+def add_products(sums: Value, inputs: Value, weights: Value) -> Value:
+    """Add to each int32 lane the products of two int16, or of four unsigned and signed bytes."""
+    if inputs.kind == INT16:
+        return sums + pair_products(inputs, weights)
+    name = f"llvm.x86.avx512.vpdpbusd.{32 * sums.lanes}"
+    return intrinsic(name, sums, inputs.view(INT32), weights.view(INT32))
 
 
 def repeated_pair(place: Pointer, lanes: int) -> Value:
