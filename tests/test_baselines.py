@@ -19,6 +19,7 @@ from textdet_torch.models.regions.mser_linking import regularised_variation
 from textdet_torch.models.registry import part_of
 from textdet_torch.models.windows import sift
 from textdet_torch.models.windows.features import describe_windows, score_windows
+from textdet_torch.models.windows.kernels.two_layer_cpu import SampledScorer
 from textdet_torch.models.windows.network import WindowSettings
 from textdet_torch.models.windows.two_layer import TwoLayerNetwork
 
@@ -26,7 +27,7 @@ from textdet_torch.models.windows.two_layer import TwoLayerNetwork
 def test_many_images_bring_no_more_region_examples(scenes, monkeypatch):
     network = EdgeGabor(WindowSettings())
     few = regions.labelled_descriptions(network, scenes.train[:2], 150, 0)[1]
-    monkeypatch.setattr(regions, "_FULLY_USED_IMAGES", 2)
+    monkeypatch.setattr(regions, "_MOST_IMAGES", 2)
     many = regions.labelled_descriptions(network, scenes.train[:2] * 5, 150, 0)[1]
     assert len(many) == pytest.approx(len(few), rel=0.3)
     assert many.mean() == pytest.approx(few.mean(), abs=0.15)
@@ -55,6 +56,18 @@ def test_dense_scores_equal_those_of_cut_windows(kind):
     windows = image.unfold(0, 32, 1).unfold(1, 32, 1).flatten(0, 1)
     dense = network(image[None, None].float()).flatten()
     torch.testing.assert_close(dense, score_windows(network, windows), atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("size", [(32, 32), (47, 61), (83, 36)])
+def test_the_sampled_two_layer_scores_are_exact_at_every_fifth_window(size):
+    torch.manual_seed(0)
+    network = TwoLayerNetwork(WindowSettings(8)).requires_grad_(False)
+    network.svm_weight.normal_()
+    network.encoder.dictionary.normal_(0, 0.2)
+    grey = torch.randint(256, (2, 1, *size)).float()
+    sampled, dense = SampledScorer(network)(grey), network(grey)
+    assert sampled.shape == dense.shape
+    torch.testing.assert_close(sampled[..., ::5, ::5], dense[..., ::5, ::5], atol=1e-3, rtol=0)
 
 
 @pytest.fixture

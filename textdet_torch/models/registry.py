@@ -78,7 +78,9 @@ MODELS = {
         tunable=True,
     ),
     "sift": _windows("sift:SiftNetwork", "sift:SiftRecipe", "0.3 to 0.5"),
-    "two_layer": _windows("two_layer:TwoLayerNetwork", "two_layer:TwoLayerRecipe", "0.6 to 0.8"),
+    "two_layer": _windows(
+        "two_layer:TwoLayerNetwork", "two_layer_recipe:TwoLayerRecipe", "0.6 to 0.8"
+    ),
     "mser_components": _regions("mser_components", "MserComponents"),
     "mser_linking": _regions("mser_linking", "MserLinking"),
     "edge_gabor": _regions("edge_gabor", "EdgeGabor"),

@@ -60,17 +60,22 @@ class SceneGenerator:
         return scene.finished(rng, seed, rng.random() < 0.85)
 
     def hard(self, *seed: int) -> Sample:
-        """What is most often got wrong: repeated patterns, and lone characters among them."""
+        """What is most often got wrong: repeated patterns, lone characters and small captions."""
         rng = np.random.default_rng(seed)
-        kind = pick(rng, ["pattern"] * 5 + ["frieze"] * 2 + ["screen"])
+        kind = pick(rng, ["pattern"] * 5 + ["frieze"] * 2 + ["screen"] + ["captions"] * 2)
         ground = grounds.street(rng, SIZE) if kind == "pattern" else self._ground(rng, kind)
         if kind == "frieze":
             grounds.repeat_patches(rng, ground)
         scene = _Scene(ground, self._fonts)
+        for _ in range(rng.integers(4, 12) if kind == "captions" else 0):
+            type_ = Type(self._fonts.pick(rng, "plain"), _EM)
+            tokens = pick(rng, [wording.words(rng, "latin", prose=True), wording.number])
+            block = _lines(rng, type_, tokens, 1, pick(rng, [1, 1, 12, 24]))
+            scene.add(rng, block, log_uniform(rng, 13, 24), np.eye(3), True)
         for _ in range(rng.integers(1, 5)):
             block = _lines(rng, self._type(rng, "latin"), wording.characters, 1, 1)
             scene.add(rng, block, log_uniform(rng, 20, 80), _view(rng), False)
-        return scene.finished(rng, seed, rng.random() < 0.6)
+        return scene.finished(rng, seed, kind != "captions" and rng.random() < 0.6)
 
     def _varied_block(self, rng: np.random.Generator, script: str | None) -> TextBlock | None:
         kind = 1.0 if script else rng.random()

@@ -27,7 +27,7 @@ from textdet_torch.sources.pixels import to_grey
 Description = TypeVar("Description")
 
 _WORKING_PIXELS = 800_000
-_FULLY_USED_IMAGES = 400
+_MOST_IMAGES = 400  # More bring the small classifiers nothing but time.
 
 
 class RegionDetector(nn.Module, ABC, Generic[Description]):
@@ -98,10 +98,11 @@ def label_regions(regions: np.ndarray, sample: Sample) -> np.ndarray:
 
 
 def proposals(
-    network: RegionDetector[Description], samples: Sequence[Sample]
+    network: RegionDetector[Description], samples: Sequence[Sample], seed: int
 ) -> Iterator[tuple[Sample, float, np.ndarray, Description]]:
-    """Each sample, with its working copy's factor, regions and descriptions."""
-    for sample in tqdm(samples, "regions", leave=False, disable=None):
+    """Up to 400 samples, each with its working copy's factor, regions and descriptions."""
+    chosen = np.sort(np.random.default_rng(seed).permutation(len(samples))[:_MOST_IMAGES])
+    for sample in tqdm([samples[n] for n in chosen], "regions", leave=False, disable=None):
         grey, factor = working_copy(sample.read())
         yield sample, factor, *network.propose(grey)
 
@@ -110,15 +111,11 @@ def labelled_descriptions(
     network: RegionDetector[Description], samples: Sequence[Sample], most_background: int, seed: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Descriptions of the letters and of some other regions, and which are letters."""
-    # Past a point, more images bring more variety but not more examples, nor more memory.
-    share = _FULLY_USED_IMAGES / len(samples)
     rng, parts, flags = np.random.default_rng(seed), [], []
-    for sample, factor, regions, descriptions in proposals(network, samples):
+    for sample, factor, regions, descriptions in proposals(network, samples, seed):
         labels = label_regions(regions / factor, sample)
         others = rng.permutation(np.flatnonzero(labels == BACKGROUND))[:most_background]
         chosen = np.r_[np.flatnonzero(labels == TEXT), others]
-        if share < 1:
-            chosen = chosen[rng.random(len(chosen)) < share]
         parts.append(np.asarray(descriptions)[chosen])
         flags.append(labels[chosen] == TEXT)
     is_letter = np.concatenate(flags)

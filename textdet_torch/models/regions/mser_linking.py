@@ -148,7 +148,7 @@ class MserLinkingRecipe:
         network = MserLinking(region_settings(run))
         network.characters.fit(*labelled_descriptions(network, run.train, 150, run.seed), run.seed)
         features, is_text = [], []
-        for sample, factor, regions, descriptions in proposals(network, run.train):
+        for sample, factor, regions, descriptions in proposals(network, run.train, run.seed + 1):
             lines, rows = network.candidate_lines(
                 regions, descriptions, network.classify(descriptions)
             )

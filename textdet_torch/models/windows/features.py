@@ -4,9 +4,10 @@ import torch
 from torch import Tensor
 from tqdm import trange
 
-from textdet_torch.models.windows.kernels.features_cpu import fused_features
+from textdet_torch.models.windows.kernels.features_cpu import pool_codes
 from textdet_torch.models.windows.linear import LinearNetwork
 from textdet_torch.models.windows.network import WindowNetwork
+from textdet_torch.models.windows.pooling import cell_sides
 from textdet_torch.runtime.devices import full_precision
 
 _FUSED_CHUNK = 2048
@@ -24,7 +25,8 @@ def describe_windows(network: WindowNetwork, windows: Tensor, out: Tensor | None
         for start in trange(0, len(windows), size, delay=1, leave=False, disable=None):
             part = slice(start, start + size)
             if linear:
-                fused_features(linear, windows[part], out[part])
+                sides = cell_sides(linear.encoder.stride)
+                pool_codes(linear.encoder, windows[part], sides, out[part])
             else:
                 out[part] = network.features(windows[part, None].float())
     return out

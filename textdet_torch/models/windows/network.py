@@ -17,12 +17,14 @@ class WindowSettings:
 
     With ``literal``, scales and score maps follow the thesis to the letter. The limits on MSER's
     boxes are learned from the training characters: the least area in pixels, the greatest as a
-    share of the image, and the range of width over height.
+    share of the image, and the range of width over height. With ``sampled``, a two-layer model
+    may score every fifth window only.
     """
 
     vocab: int = 200
     threshold: float = 0.7
     literal: bool = False
+    sampled: bool = False
     min_area: float = 50.0
     max_area_share: float = 0.5
     min_aspect: float = 0.1

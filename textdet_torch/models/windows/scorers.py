@@ -11,8 +11,10 @@ from torch import Tensor
 from textdet_torch.dictionary.encoder import MID_GREY
 from textdet_torch.errors import install_hint, require
 from textdet_torch.models.windows.kernels.linear_cpu import FusedCpuScorer
+from textdet_torch.models.windows.kernels.two_layer_cpu import SampledScorer
 from textdet_torch.models.windows.linear import LinearNetwork
 from textdet_torch.models.windows.network import WINDOW, WindowNetwork
+from textdet_torch.models.windows.two_layer import TwoLayerNetwork
 from textdet_torch.runtime.devices import full_precision, in_halves_if_full
 from textdet_torch.runtime.predictor import Options
 from textdet_torch.runtime.sheets import Sheet, batches_of_sheets
@@ -34,8 +36,10 @@ def make_scorer(network: WindowNetwork, device: torch.device, options: Options) 
     fused = options.backend == "fused" or (options.backend == "auto" and on_cpu)
     strides = (1, 2) if on_cpu and fused and isinstance(network, LinearNetwork) else (1,)
     require(options.stride in strides, "stride=2 needs the linear model's fused backend on a CPU")
+    if fused and on_cpu and isinstance(network, TwoLayerNetwork) and network.settings.sampled:
+        return sheet_scorer(SampledScorer(network), 0, max_side=512)
     if not (fused and isinstance(network, LinearNetwork)):
-        require(options.backend != "fused", "only the linear and word models have a fused backend")
+        require(options.backend != "fused", f"this model has no fused backend on {device.type}")
         # On a CPU, small sheets keep the vocab channels near the cache.
         pixels = 0 if on_cpu else _GPU_BATCH_VALUES // max(128, network.settings.vocab)
         return sheet_scorer(network, pixels, max_side=256 if on_cpu else 1024)

@@ -127,7 +127,7 @@ class WordCrops(torch.utils.data.Dataset[tuple[np.ndarray, ...]]):
         aimed = mined or (aimed and bool((source.runs.kinds != IGNORED).any()))
         exact = source.flat and rng.random() < 0.6  # Pixel for pixel, as the pyramid shows a page.
         scale, point = (
-            self._around(rng, source.mistakes if mined else source.runs, source.flat)
+            self._around(rng, source, mined)
             if aimed
             else self._anywhere(rng, source)
         )
@@ -164,14 +164,18 @@ class WordCrops(torch.utils.data.Dataset[tuple[np.ndarray, ...]]):
             kinds=np.select([unclear, blurred], [IGNORED, BLURRED], runs.kinds)
         )
 
-    def _around(self, rng: np.random.Generator, runs: Runs, flat: bool) -> tuple[float, np.ndarray]:
+    def _around(
+        self, rng: np.random.Generator, source: Source, mined: bool
+    ) -> tuple[float, np.ndarray]:
         """A scale and a point that show one of the runs, mostly at a size that gets an outline."""
-        heights = self._cropping.heights
+        heights, runs = self._cropping.heights, source.mistakes if mined else source.runs
         # Tiny words are many, and enlarging them shows mostly blur.
         chances = runs.sizes.clip(max=16).cumsum()
         index = np.searchsorted(chances[:-1], rng.random() * chances[-1], side="right")
         size, word = max(1.0, runs.sizes[index]), runs.outlines[index]
-        least = heights.least if flat else max(heights.least, 0.75 * heights.finer)
+        if mined and size < heights.finer and rng.random() < 0.25:
+            return 0.5, word.mean(axis=0)  # The survey may be what missed it.
+        least = heights.least if source.flat else max(heights.least, 0.75 * heights.finer)
         wanted = pick(
             rng,
             [(least, heights.most)] * 14 + [(1.5, least)] * 2 + [(heights.most, 3 * heights.most)],

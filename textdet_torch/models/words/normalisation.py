@@ -62,7 +62,7 @@ def _moments(network: WordNetwork, batches: Iterable[Tensor]) -> dict[Layer, tup
 
     def note(layer: Layer, inputs: tuple[Tensor, ...]) -> None:
         output = nn.Conv2d.forward(layer, inputs[0])
-        seen[layer].append(torch.stack(torch.var_mean(output, (0, 2, 3))))
+        seen[layer].append(torch.stack(torch.var_mean(output, (0, 2, 3), correction=0)))
 
     hooks = [layer.register_forward_pre_hook(note) for layer in _layers(network)]
     for pixels in batches:

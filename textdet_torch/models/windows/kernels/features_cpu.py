@@ -1,35 +1,35 @@
-"""The linear model's features of separate windows, as a CPU kernel with one window in each lane."""
+"""Pooled codes of separate windows, as a CPU kernel with one window in each lane."""
 
 import numpy as np
 from torch import Tensor
 
 from textdet_torch.compiler.jit import Bytes, Floats, Indices, Shorts, kernel
 from textdet_torch.compiler.vectors import Value, loop
-from textdet_torch.dictionary.encoder import PATCH
+from textdet_torch.dictionary.encoder import PATCH, DictionaryEncoder
 from textdet_torch.models.windows.kernels.encoder_cpu import LANES, TAPS, encode, pack_encoder
-from textdet_torch.models.windows.linear import LinearNetwork
-from textdet_torch.models.windows.network import WINDOW
-from textdet_torch.models.windows.pooling import CELLS, cell_sides
 from textdet_torch.runtime.cores import map_on_cores
 
 
-def fused_features(network: LinearNetwork, windows: Tensor, out: Tensor) -> None:
-    """Write ``network.features`` of (n, 32, 32) uint8 windows to (n, 9 vocab) ``out``."""
-    encoder, vocab = pack_encoder(network.encoder), network.encoder.vocab
-    pixels, features = windows.flatten(1).numpy(), out.view(len(out), CELLS, vocab).numpy()
-    cell_along = np.repeat(np.arange(3), cell_sides(network.encoder.stride))
+def pool_codes(encoder: DictionaryEncoder, windows: Tensor, sides: list[int], out: Tensor) -> None:
+    """Write each cell's mean code, for (n, s, s) uint8 windows, to ``out`` (n, cells * vocab).
+
+    ``sides`` is how many patches each cell has along an axis.
+    """
+    packed, vocab, side = pack_encoder(encoder), encoder.vocab, windows.shape[1]
+    pixels, features = windows.flatten(1).numpy(), out.view(len(out), -1, vocab).numpy()
+    cell_along = np.repeat(np.arange(len(sides)), sides)
     rows, columns = np.indices((len(cell_along),) * 2).reshape(2, -1)
-    cells = 3 * cell_along[rows] + cell_along[columns]
-    corners = (rows * WINDOW + columns) * network.encoder.stride * LANES
+    cells = len(sides) * cell_along[rows] + cell_along[columns]
+    corners = (rows * side + columns) * encoder.stride * LANES
     y, x = np.divmod(np.arange(TAPS), PATCH)
-    taps, counts = (y * WINDOW + x) * LANES, np.bincount(cells).astype(np.float32)[:, None]
+    taps, counts = (y * side + x) * LANES, np.bincount(cells).astype(np.float32)[:, None]
 
     def describe_block(start: int) -> None:
         block = pixels[start : start + LANES]
-        lanes = np.zeros((WINDOW**2, LANES), np.uint8)
+        lanes = np.zeros((side**2, LANES), np.uint8)
         lanes[:, : len(block)] = block.T
-        sums = np.zeros((CELLS, encoder[0], LANES), np.float32)
-        _sum_codes(lanes, taps, len(cells), corners, cells, *encoder, sums)
+        sums = np.zeros((len(counts), packed[0], LANES), np.float32)
+        _sum_codes(lanes, taps, len(cells), corners, cells, *packed, sums)
         used = sums[:, :vocab, : len(block)].transpose(2, 0, 1)
         np.divide(used, counts, out=features[start : start + LANES])
 
