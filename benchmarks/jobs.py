@@ -130,9 +130,9 @@ def redaction(detector: TextDetector, sets: Sets) -> str:
     ):
         shares, needless = [], []
         for sample in sets[name]:
-            hidden = cover(
-                detector.detect(sample.source, threshold=query.threshold, scales=query.scales)
-            )
+            pixels = sample.read()
+            words = detector.detect(pixels, threshold=query.threshold, scales=query.scales)
+            hidden = cover(pixels, words)
             for word in sample.words:
                 x0, y0 = word.min(axis=0).clip(0).astype(int)
                 part = hidden[y0 : int(word[:, 1].max()) + 1, x0 : int(word[:, 0].max()) + 1]

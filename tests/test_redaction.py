@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pypdfium2
 import pytest
-from helpers import text_pdf
+from helpers import text_pdf, write_words
 from PIL import Image, ImageSequence, PngImagePlugin
 
 from textdet_torch.sources.pages import read_image
@@ -22,6 +22,13 @@ def test_all_ink_goes_under_solid_black(detector, sign):
     result = detector.redact(sign[0])
     assert_hidden(result, sign)
     assert set(np.unique(result)) == {0, 255}
+
+
+@pytest.mark.parametrize("quarters", [0, 1])
+def test_lone_signs_and_a_line_cut_by_the_edge_are_hidden(detector, quarters):
+    lines = [("if __name__ == 'main' | grep . _private", 60, 60 + 24 * n, 16) for n in range(7)]
+    image = write_words((520, 211), lines)[0].rotate(90 * quarters, expand=True)
+    assert_hidden(detector.redact(image), [image])
 
 
 @pytest.mark.parametrize("name", ["a.JPG", "a.png", "a.webp", "a.tif", "a.gif", "a.bmp", "a.avif"])

@@ -1,5 +1,6 @@
 """Hide text. A missed word is a leak, so every choice here errs toward covering more."""
 
+import cv2
 import numpy as np
 
 from textdet_torch.geometry import outlines as shapes
@@ -8,6 +9,9 @@ from textdet_torch.results import Words
 
 _THRESHOLD_SHARE = 0.6
 _MARGIN, _LEAST_MARGIN = 0.3, 2.5  # In word heights, and in pixels.
+_AT_ENDS = 4  # Times the margin. Underscores, quotes and lone signs lie there.
+_WORDS_OF_A_PAGE = 20
+_INK_CONTRAST = 30
 
 
 def redaction_threshold(own: float) -> float:
@@ -15,14 +19,27 @@ def redaction_threshold(own: float) -> float:
     return _THRESHOLD_SHARE * own
 
 
-def cover(words: Words) -> np.ndarray:
+def cover(pixels: np.ndarray, words: Words) -> np.ndarray:
     """(H, W) booleans, true on what is to be hidden."""
-    margins = np.maximum(_MARGIN * shapes.sizes(words.outlines), _LEAST_MARGIN)
-    return outline_mask(shapes.grown(words.outlines, margins), (words.height, words.width)).view(
-        bool
-    )
+    sizes = shapes.sizes(words.outlines)
+    padded = shapes.grown(words.outlines, np.maximum(_MARGIN * sizes, _LEAST_MARGIN), _AT_ENDS)
+    mask = outline_mask(padded, pixels.shape[:2])
+    if len(words) >= _WORDS_OF_A_PAGE:
+        for quarters in range(4):
+            _cover_cut_line(np.rot90(pixels, quarters), np.rot90(mask, quarters), np.median(sizes))
+    return mask.view(bool)
+
+
+def _cover_cut_line(pixels: np.ndarray, mask: np.ndarray, size: float) -> None:
+    """Where text runs up to the top edge, a sliver of one more line may show, too thin to find."""
+    depth = round(size)
+    if mask[: 3 * depth].any():
+        band = np.ascontiguousarray(pixels[:depth])
+        contrast = cv2.morphologyEx(band, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
+        ink = (contrast.max(axis=2) > _INK_CONTRAST).view(np.uint8)
+        mask[:depth] |= cv2.dilate(ink, np.ones((depth | 1, depth | 1), np.uint8))
 
 
 def hidden(pixels: np.ndarray, words: Words) -> np.ndarray:
     """A copy with solid black on the words. Blur could be undone."""
-    return pixels * ~cover(words)[..., None]
+    return pixels * ~cover(pixels, words)[..., None]

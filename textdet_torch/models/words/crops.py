@@ -126,11 +126,7 @@ class WordCrops(torch.utils.data.Dataset[tuple[np.ndarray, ...]]):
         mined = mined and len(source.mistakes.sizes) > 0
         aimed = mined or (aimed and bool((source.runs.kinds != IGNORED).any()))
         exact = source.flat and rng.random() < 0.6  # Pixel for pixel, as the pyramid shows a page.
-        scale, point = (
-            self._around(rng, source, mined)
-            if aimed
-            else self._anywhere(rng, source)
-        )
+        scale, point = self._around(rng, source, mined) if aimed else self._anywhere(rng, source)
         view = self._view(rng, source.flat, exact, turned, not generated and not source.flat)
         if exact:
             scale = 2.0 ** min(1, round(np.log2(scale)))

@@ -19,7 +19,8 @@ from textdet_torch.models.words.settings import Decoding, WordSettings
 _PAIRS = POINTS // 2
 _AXIS_TRUST = 0.4  # In square word heights: longer cores go by their own slope, shorter by AXIS.
 _END_FALLOFF = 5.0  # In pixels. Cells near a word's end know best where it is.
-_PAGE_SAY = 0.6  # How much an image's prevailing direction counts beside a word's own.
+_PAGE_SAY = 0.8  # How much an image's prevailing direction counts beside a word's own.
+_UPRIGHT_VOTES = 0.5
 _HALF_FULL = 60.0  # Sure words in an image, counted on every level.
 _CUT_PRIORITY = 0.5
 
@@ -90,6 +91,22 @@ class _Words:
         return values.gather(1, self.of_cell.expand(values.shape[0], -1))
 
 
+class _Company:
+    """Sums over the sure words of each word's image.
+
+    A lone digit is more likely text on a page than in a street, and cannot tell up from down.
+    """
+
+    def __init__(self, scores: Tensor, images: Tensor) -> None:
+        self._weights, self._images = scores.pow(4), images
+        self._count = 1 if torch.compiler.is_exporting() else int(images.max()) + 1
+        self.size = self.total(torch.ones_like(scores[None]))[0]
+
+    def total(self, values: Tensor) -> Tensor:
+        where, blank = self._images.expand_as(values), values.new_zeros(len(values), self._count)
+        return blank.scatter_add(1, where, values * self._weights).gather(1, where)
+
+
 def decode(cells: Cells, settings: WordSettings) -> Found:
     """The words of at least one cell, with the overlaps between levels resolved."""
     assume(cells.keys.shape[0] > 0)
@@ -108,9 +125,11 @@ def decode(cells: Cells, settings: WordSettings) -> Found:
     )
     height = height.clamp(min=2)
     logits = rules.peak_share * peak + rules.mean_share * mean
-    company, prevailing = _context(torch.stack(facing), logits.sigmoid(), images)
-    scores = (logits + rules.company * company).sigmoid()
-    outlines = _outlines(cells, words, height, torch.stack(facing) + _PAGE_SAY * prevailing, rules)
+    company = _Company(logits.sigmoid(), images)
+    scores = (logits + rules.company * company.size / (company.size + _HALF_FULL)).sigmoid()
+    outlines = _outlines(
+        cells, words, company, height, _agreed(torch.stack(facing), company), rules
+    )
     misfit = (height / heights.best).log2().abs().clamp(max=2)
     priority = scores * (1 - 0.15 * misfit.square()) * (1 - (1 - _CUT_PRIORITY) * cut)
     priority = torch.where((factors > 1) & (height < rules.least_shrunken), 0, priority)
@@ -121,16 +140,24 @@ def decode(cells: Cells, settings: WordSettings) -> Found:
     )
 
 
-def _context(facing: Tensor, scores: Tensor, images: Tensor) -> tuple[Tensor, Tensor]:
-    """How full of text each word's image is, 0 to 1, and which way that text faces.
+def _agreed(facing: Tensor, company: _Company) -> Tensor:
+    """A word's own facing, with that of its image, which is upright unless its words deny it."""
+    right, down = company.total(facing)
+    votes = torch.stack([right + _UPRIGHT_VOTES, down])
+    return facing + _PAGE_SAY * votes / (_dot(votes, votes).sqrt() + _UPRIGHT_VOTES)
 
-    A lone digit is more likely text on a page than in a street, and cannot tell up from down.
+
+def _aligned(axis: Tensor, company: _Company, slack: float) -> Tensor:
+    """Doubled directions, as long as they are sure, or their image's where that is as good.
+
+    One descender tilts a word a little, while the words of a page are parallel.
     """
-    votes = torch.cat([facing, torch.ones_like(facing[:1])]) * scores.pow(4)
-    where = images.expand_as(votes)
-    sums = votes.new_zeros(3, int(images.max()) + 1 if not torch.compiler.is_exporting() else 1)
-    sums = sums.scatter_add(1, where, votes).gather(1, where)
-    return sums[2] / (sums[2] + _HALF_FULL), sums[:2] / (sums[2:] + 1e-6)
+    sureness = _dot(axis, axis).sqrt() + 1e-9
+    shared = company.total(axis / sureness.clamp(min=10) * 10)
+    shared = shared / (_dot(shared, shared).sqrt() + 1e-9)
+    # A word n heights long has a sureness of n * n / 12, so this is the rise over its length.
+    rise = _dot(_downward(axis), shared).abs() * (3 / sureness).sqrt()
+    return torch.where((rise < slack) & (_dot(axis, shared) > 0), shared, axis)
 
 
 def _dot(first: Tensor, second: Tensor) -> Tensor:
@@ -152,7 +179,7 @@ def _sign(values: Tensor) -> Tensor:
 
 
 def _outlines(
-    cells: Cells, words: _Words, height: Tensor, facing: Tensor, rules: Decoding
+    cells: Cells, words: _Words, company: _Company, height: Tensor, facing: Tensor, rules: Decoding
 ) -> Tensor:
     # Move each cell onto its word's middle line, and find that line's prevailing direction.
     values, own = cells.values, _halved(cells.values[head.AXIS])
@@ -164,7 +191,8 @@ def _outlines(
     middle = middle - words.spread(centre)
     x, y = middle
     moments = words.mean(torch.stack([x * x - y * y, 2 * x * y]), values[head.AXIS])
-    along = _halved(moments[:2] + _AXIS_TRUST * height.square() * moments[2:])
+    axis = moments[:2] / height.square() + _AXIS_TRUST * moments[2:]
+    along = _halved(_aligned(axis, company, rules.slack))
     # Stacked letters face across their run, which then goes down.
     forward, sideways = _dot(facing, along), -_dot(facing, _downward(along))
     stacked = sideways.abs() > forward.abs()

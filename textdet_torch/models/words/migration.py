@@ -39,6 +39,7 @@ _SETTINGS = {
         "company": 0,
         "padding": 0.06,
         "bend": 100,
+        "slack": 0,
         "least_shrunken": 0,
     },
 }

@@ -80,6 +80,7 @@ class Decoding:
         company: Added to that logit in an image that is full of text.
         padding: Added all around an outline, in word heights.
         bend: How far a word must bulge or taper, in its heights, to get more than a rectangle.
+        slack: How far a word may rise, in its heights, and still lie parallel to the others.
         least_shrunken: On a shrunken level, lower words are guesses, and the level below decides.
     """
 
@@ -90,6 +91,7 @@ class Decoding:
     company: float = 0.9
     padding: float = 0.06
     bend: float = 0.12
+    slack: float = 0.25
     least_shrunken: float = 8.4
 
 
