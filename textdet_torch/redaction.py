@@ -9,7 +9,7 @@ from textdet_torch.results import Words
 
 _THRESHOLD_SHARE = 0.6
 _MARGIN, _LEAST_MARGIN = 0.3, 2.5  # In word heights, and in pixels.
-_AT_ENDS = 4  # Times the margin. Underscores, quotes and lone signs lie there.
+_MOST_AT_ENDS = 16  # In pixels. On screens, underscores, quotes and lone signs lie there.
 _WORDS_OF_A_PAGE = 20
 _INK_CONTRAST = 30
 
@@ -22,7 +22,8 @@ def redaction_threshold(own: float) -> float:
 def cover(pixels: np.ndarray, words: Words) -> np.ndarray:
     """(H, W) booleans, true on what is to be hidden."""
     sizes = shapes.sizes(words.outlines)
-    padded = shapes.grown(words.outlines, np.maximum(_MARGIN * sizes, _LEAST_MARGIN), _AT_ENDS)
+    margins = np.maximum(_MARGIN * sizes, _LEAST_MARGIN)
+    padded = shapes.grown(words.outlines, margins, sizes.clip(max=_MOST_AT_ENDS))
     mask = outline_mask(padded, pixels.shape[:2])
     if len(words) >= _WORDS_OF_A_PAGE:
         for quarters in range(4):

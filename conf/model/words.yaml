@@ -6,7 +6,7 @@ model:
   batch_size: 16
   learning_rate: ${if_set:${init},0.0005,0.003}
   synthetic_share: ${if_set:${init},0.1,0.55}  # Of the crops; the rest come from the data.
-  turned_share: ${if_set:${init},0.1,0.3}  # Of the crops, turned by any angle.
+  turned_share: ${if_set:${init},0.1,0.3}  # Of the crops, turned by any angle. Pages turn more.
   mined_share: 0  # Of the crops, cut where the model that training starts from goes wrong.
   crop: [192, 160]
   cool_share: 0.7  # Of the steps, at the end, over which the rate falls to 0.

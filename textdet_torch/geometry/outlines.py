@@ -86,17 +86,17 @@ def sizes(outlines: Outlines) -> np.ndarray:
     return np.minimum(heights, 2 * lengths)
 
 
-def grown(outlines: Outlines, margins: np.ndarray, at_ends: float = 1) -> Outlines:
-    """The outlines with (n,) ``margins`` around them, and ``at_ends`` times that at the ends."""
+def grown(outlines: Outlines, margins: np.ndarray, longer: np.ndarray | None = None) -> Outlines:
+    """The outlines with (n,) ``margins`` all around them, and each end ``longer`` by (n,) more."""
     top, bottom = (edge.copy() for edge in edges(outlines))
-    middle, margins = top + bottom, margins[:, None, None]
-    down = _unit(bottom - top) * margins
+    middle, ends = top + bottom, margins if longer is None else margins + longer
+    down = _unit(bottom - top) * margins[:, None, None]
     for end in (0, -1):
         at_end = (middle == middle[:, [end]]).all(axis=2, keepdims=True)
         inner = (~at_end[..., 0]).argmax(axis=1) if end == 0 else at_end[..., 0].argmax(axis=1) - 1
         outward = _unit(middle[:, [end]] - middle[np.arange(len(middle)), inner][:, None])
-        top += at_end * outward * (at_ends * margins)
-        bottom += at_end * outward * (at_ends * margins)
+        top += at_end * outward * ends[:, None, None]
+        bottom += at_end * outward * ends[:, None, None]
     return from_edges(top - down, bottom + down)
 
 

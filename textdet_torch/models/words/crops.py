@@ -108,7 +108,7 @@ class WordCrops(torch.utils.data.Dataset[tuple[np.ndarray, ...]]):
         while True:
             mined = rng.random() < self._cropping.mined_share
             source, aimed, generated = self._source(rng, step, mined)
-            turned = rng.random() < share / (2 - share)
+            turned = rng.random() < (1.1 * share if source.flat else share / (2 - share))
             pixels, runs = self._crop(rng, source, mined, aimed, turned, generated)
             yield pixels, runs
             if turned or (source.flat and rng.random() < 1.3 * share):

@@ -9,6 +9,7 @@ from torch.nn.functional import avg_pool2d, interpolate, max_pool2d, pad
 from textdet_torch.geometry.graphs import assume
 from textdet_torch.geometry.rectangles import framed
 from textdet_torch.models.export import OnnxForm
+from textdet_torch.models.words.byte_layers import with_byte_layers
 from textdet_torch.models.words.decoding import decode
 from textdet_torch.models.words.head import STRIDE
 from textdet_torch.models.words.network import BLOCK, WordNetwork
@@ -24,7 +25,7 @@ def onnx_form(network: WordNetwork) -> OnnxForm:
     """Takes uint8 RGB of shape (H, W, 3)."""
     example = torch.zeros(331, 457, 3, dtype=torch.uint8)
     return OnnxForm(
-        WholeDetector(network),
+        WholeDetector(with_byte_layers(network)),
         example,
         {0: "height", 1: "width"},
         "image",
@@ -48,23 +49,21 @@ class WholeDetector(nn.Module):
         size = torch.stack(
             [image.new_full((), side, dtype=torch.int64) for side in image.shape[:2]]
         )
-        pixels, fill = image.permute(2, 0, 1)[None].float(), _rim_colour(image, size)
-        levels, bare = [], pixels - fill
+        fill = _rim_colour(image, size)
+        levels, bare = [], image.permute(2, 0, 1)[None].float() - fill
         for number in range(_TOP_LEVEL + 1):
             bare = _padded_to(bare, 2 * BLOCK)
-            levels.append(
-                _Level(number, pad(bare, (BLOCK,) * 4) + fill, self._whole(number, size, bare))
-            )
+            levels.append(_Level(number, pad(bare, (BLOCK,) * 4), self._whole(number, size, bare)))
             bare = avg_pool2d(bare, 2)
-        seen = [self._scan(levels[2:])[0]]
-        sightings, hints = self._scan(levels[1:2])
+        seen = [self._scan(levels[2:], fill)[0]]
+        sightings, hints = self._scan(levels[1:2], fill)
         is_whole = (size.prod() <= SMALL_IMAGE) | (size.min() <= self.settings.heights.most)
         finest = levels[0]
         if self.settings.search.whole_from > 0:
             finest = finest._replace(
                 wanted=finest.wanted & (_around(hints[0], finest.wanted) | is_whole)
             )
-        closer, hints = self._scan([finest])
+        closer, hints = self._scan([finest], fill)
         doubled = finest.wanted.repeat_interleave(2, 0).repeat_interleave(2, 1)
         # Its two blocks of margin are one too many for the blocks' numbers, so one is cut off.
         half = BLOCK // 2
@@ -73,7 +72,7 @@ class WholeDetector(nn.Module):
             finest.pixels[..., half:-half, half:-half],
             _around(hints[1], doubled[1:-1, 1:-1]),
         )
-        seen += [sightings, closer, self._scan([enlarged])[0], _nothing(sightings)]
+        seen += [sightings, closer, self._scan([enlarged], fill)[0], _nothing(sightings)]
         found = decode(Sightings.join(seen).to_cells(self.settings, _LONGEST), self.settings)
         return framed(found.outlines, found.scores, size.flip(0).float(), self.settings.threshold)
 
@@ -90,18 +89,20 @@ class WholeDetector(nn.Module):
         needed = (size.min() // 2 ** (number - 1) > self.settings.heights.most) if number else True
         return rows[:, None] & columns & needed
 
-    def _scan(self, levels: list["_Level"]) -> tuple[Sightings, Tensor]:
+    def _scan(self, levels: list["_Level"], fill: Tensor) -> tuple[Sightings, Tensor]:
         """One pass over levels set one below another, and the first one's two kinds of hint."""
         side = BLOCK // 2 if levels[0].number == ENLARGED else BLOCK
         width = levels[0].wanted.shape[1]
         wanted = torch.cat([pad(each.wanted, (0, width - each.wanted.shape[1])) for each in levels])
-        pixels = torch.cat([_widened(each.pixels, levels[0].pixels.shape[3]) for each in levels], 2)
+        first, *others = (each.pixels for each in levels)
+        pixels = torch.cat([first, *(pad(p, (0, first.shape[3] - p.shape[3])) for p in others)], 2)
         numbers = torch.cat(
             [torch.full_like(each.wanted[:, 0], each.number, dtype=torch.int64) for each in levels]
         )
         own_rows = torch.cat([torch.arange(each.wanted.shape[0]) for each in levels])
         rows, columns = (_kept(wanted.any(axis)) for axis in (1, 0))
-        sheet = pixels.index_select(2, _within(rows, side)).index_select(3, _within(columns, side))
+        sheet = pixels.index_select(2, _within(rows, side)).unflatten(3, (-1, side))
+        sheet = sheet.index_select(3, columns).flatten(3) + fill
         sheet = sheet if side == BLOCK else interpolate(sheet, scale_factor=2, mode="bilinear")
         outputs = self.network(sheet)[0]
         at_rim = (
@@ -130,7 +131,7 @@ class WholeDetector(nn.Module):
 
 
 class _Level(NamedTuple):
-    """(1, 3, H, W) pixels and their wanted blocks, both with a block of margin all around."""
+    """(1, 3, H, W) pixels less the rim's colour, and their wanted blocks, with a block's margin."""
 
     number: int
     pixels: Tensor
@@ -149,10 +150,6 @@ def _padded_to(pixels: Tensor, multiple: int) -> Tensor:
         (side + multiple - 1) // multiple * multiple - side for side in pixels.shape[2:]
     )
     return pad(pixels, (0, width, 0, height))
-
-
-def _widened(pixels: Tensor, width: int) -> Tensor:
-    return pixels.index_select(3, torch.arange(width).clamp(max=pixels.shape[3] - 1))
 
 
 def _kept(used: Tensor) -> Tensor:
