@@ -101,11 +101,24 @@ def street(rng: np.random.Generator, size: Size) -> np.ndarray:
     image = wall(rng, size)
     for _ in range(rng.integers(1, 3)):
         pick(rng, [_facade, _facade, _fence, _fence, foliage, _clutter])(rng, image)
+    return _at_an_angle(rng, image)
+
+
+def _at_an_angle(rng: np.random.Generator, image: np.ndarray) -> np.ndarray:
+    size = image.shape[1], image.shape[0]
     view = warping.rotation(rng.normal(0, 0.08)) @ np.diag([1.15, 1.15, 1])
     view[2, :2] = rng.normal(0, 0.2 / max(size), 2)
     centre = np.array(size) / 2
     view = warping.translation(*centre) @ view @ warping.translation(*-centre)
     return warping.warp(image, view, size, None)
+
+
+def railings(rng: np.random.Generator, size: Size) -> np.ndarray:
+    """Bands of bars and rings, which of all patterns look most like a line of text."""
+    image = wall(rng, size)
+    for _ in range(rng.integers(1, 4)):
+        _fence(rng, image)
+    return _at_an_angle(rng, image)
 
 
 def screen(rng: np.random.Generator, size: Size) -> np.ndarray:

@@ -95,7 +95,8 @@ class Panel:
 
     def code(self) -> None:
         """An editor or a terminal."""
-        rng, type_ = self._rng, self._new_type("monospace", script="latin")
+        rng = self._rng
+        type_ = self._new_type(pick(rng, ["monospace", "monospace", "plain"]), script="latin")
         cell, numbered = type_.gap / self._fine, pick(rng, [0, 0, 1, 5, 95])
         for number, y in enumerate(self._rows(rng.uniform(1.12, 1.6))):
             x = self._left + cell * (5 * bool(numbered) + pick(rng, [0, 0, 0, 2, 4, 8]))
@@ -117,7 +118,7 @@ class Panel:
         borders = borders[borders < self._right]
         lone = partial(wording.characters, lengths=(1,))
         kinds: list[wording.Tokens] = [wording.number, wording.number, wording.digits, lone]
-        sources = [pick(rng, kinds + [self._words] * 2) for _ in borders]
+        sources = [pick(rng, [*kinds, wording.name, self._words, self._words]) for _ in borders]
         alignments, striped = [pick(rng, [0, 0, 0.5, 1]) for _ in borders], rng.random() < 0.25
         inset, filled = max(2, em * rng.uniform(0.15, 0.6)), pick(rng, [1, 1, 0.9, 0.5])
         for row, y in enumerate(self._rows(pitch)):
@@ -238,7 +239,7 @@ class Panel:
             if y > self._bottom - 0.3 * em:
                 break
             signs = wording.words(rng, self._theme.script, prose=False)
-            tokens = pick(rng, [self._words, signs, signs, wording.formula, wording.address])
+            tokens = pick(rng, [self._words, signs, signs, wording.formula, *[wording.address] * 2])
             width, alignment = self._right - self._left, pick(rng, [0, 0, 0.5])
             self._line(type_, tokens, self._left, y, width, alignment, pick(rng, [1, 2, 3, 9]))
         self._print(coloured=pick(rng, [0, 0, 0.3]))

@@ -20,6 +20,7 @@ from textdet_torch.geometry.warping import rotation, transform, translation, war
 
 _EM = 48  # Signs are set at this size, and then resized.
 _LATIN_SHARE = 0.62
+_HARD_KINDS = ["pattern", "railings"] * 4 + ["frieze", "captions"] * 2 + ["screen"]
 
 
 class SceneGenerator:
@@ -62,8 +63,9 @@ class SceneGenerator:
     def hard(self, *seed: int) -> Sample:
         """What is most often got wrong: repeated patterns, lone characters and small captions."""
         rng = np.random.default_rng(seed)
-        kind = pick(rng, ["pattern"] * 5 + ["frieze"] * 2 + ["screen"] + ["captions"] * 2)
-        ground = grounds.street(rng, SIZE) if kind == "pattern" else self._ground(rng, kind)
+        kind = pick(rng, _HARD_KINDS)
+        drawn = {"pattern": grounds.street, "railings": grounds.railings}
+        ground = drawn[kind](rng, SIZE) if kind in drawn else self._ground(rng, kind)
         if kind == "frieze":
             grounds.repeat_patches(rng, ground)
         scene = _Scene(ground, self._fonts)
@@ -89,7 +91,7 @@ class SceneGenerator:
             )
         script = script or self._fonts.script(rng, _LATIN_SHARE)
         type_, tokens = self._type(rng, script), wording.words(rng, script, rng.random() < 0.15)
-        stacked_share = {"latin": 0.04, "han": 0.2, "japanese": 0.3, "korean": 0.12}.get(script, 0)
+        stacked_share = {"latin": 0.08, "han": 0.2, "japanese": 0.3, "korean": 0.12}.get(script, 0)
         if rng.random() < stacked_share:
             return _columns(rng, type_, script)
         if rng.random() < 0.24:

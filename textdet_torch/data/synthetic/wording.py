@@ -78,13 +78,16 @@ def reading(rng: np.random.Generator) -> str:
     return _filled(rng, ["{}", "{}", "{}.{}", "{}:{}", "-{}.{}"], digits)
 
 
-def _name(rng: np.random.Generator) -> str:
+def _identifier(rng: np.random.Generator) -> str:
     return pick(rng, _KEYWORDS) if rng.random() < 0.3 else SCRIPTS["latin"].word(rng)[:9]
 
 
-def _slug(rng: np.random.Generator) -> str:
-    """A part of a path or a long name."""
-    parts = [pick(rng, [_name, _name, _name, digits])(rng) for _ in range(pick(rng, (1, 1, 2, 3)))]
+def name(rng: np.random.Generator) -> str:
+    """A variable's or a file's."""
+    parts = [
+        pick(rng, [_identifier, _identifier, _identifier, digits])(rng)
+        for _ in range(pick(rng, (1, 1, 2, 3)))
+    ]
     return pick(rng, "__-.").join(parts)
 
 
@@ -92,7 +95,7 @@ def address(rng: np.random.Generator) -> str:
     """A web or mail address, a path, a file's name or a hash."""
     if rng.random() < 0.2:
         return rng.bytes(pick(rng, (4, 8, 20))).hex()
-    return _filled(rng, _ADDRESSES, _slug)
+    return _filled(rng, _ADDRESSES, name)
 
 
 def formula(rng: np.random.Generator) -> str:
@@ -106,11 +109,11 @@ def code(rng: np.random.Generator) -> str:
     if kind < 0.25:
         return pick(rng, _OPERATORS)
     if kind < 0.55:
-        return _filled(rng, _CALLS, _name)
+        return _filled(rng, _CALLS, _identifier)
     if kind < 0.6:
         permissions = "".join(pick(rng, (letter, "-")) for letter in "drwxrwxrwx")
         return pick(rng, [permissions, pick(rng, "=-*#.") * int(rng.integers(2, 14))])
-    return pick(rng, [_name] * 5 + [number, number, address])(rng)
+    return pick(rng, [_identifier] * 5 + [number, number, address])(rng)
 
 
 def words(rng: np.random.Generator, script: str, prose: bool) -> Tokens:

@@ -126,7 +126,9 @@ class WordCrops(torch.utils.data.Dataset[tuple[np.ndarray, ...]]):
         mined = mined and len(source.mistakes.sizes) > 0
         aimed = mined or (aimed and bool((source.runs.kinds != IGNORED).any()))
         exact = source.flat and rng.random() < 0.6  # Pixel for pixel, as the pyramid shows a page.
-        scale, point = self._around(rng, source, mined) if aimed else self._anywhere(rng, source)
+        scale, point = (
+            self._around(rng, source, mined, generated) if aimed else self._anywhere(rng, source)
+        )
         view = self._view(rng, source.flat, exact, turned, not generated and not source.flat)
         if exact:
             scale = 2.0 ** min(1, round(np.log2(scale)))
@@ -161,7 +163,7 @@ class WordCrops(torch.utils.data.Dataset[tuple[np.ndarray, ...]]):
         )
 
     def _around(
-        self, rng: np.random.Generator, source: Source, mined: bool
+        self, rng: np.random.Generator, source: Source, mined: bool, generated: bool
     ) -> tuple[float, np.ndarray]:
         """A scale and a point that show one of the runs, mostly at a size that gets an outline."""
         heights, runs = self._cropping.heights, source.mistakes if mined else source.runs
@@ -179,6 +181,9 @@ class WordCrops(torch.utils.data.Dataset[tuple[np.ndarray, ...]]):
         scale = min(
             log_uniform(rng, *wanted) / size, rng.uniform(0.85, pick(rng, [1.1, 1.3, 1.6, 2.2]))
         )
+        if source.flat and not generated:
+            # Boxes on scans are a few pixels loose. Enlarged, they would teach that for all print.
+            scale = min(scale, max(1.1, 12 / size))
         pair = rng.integers(len(word) // 2)
         return scale, rng.dirichlet([1, 1]) @ [
             (word[pair] + word[-1 - pair]) / 2,
@@ -237,7 +242,7 @@ def _loosely(render: Callable[..., Sample], *seed: int) -> Sample:
     """People mark words on scans with some room around them, and generated ones must agree."""
     sample = render(*seed)
     assert sample.sizes is not None
-    return replace(sample, words=shapes.grown(sample.words, 0.08 * sample.sizes))
+    return replace(sample, words=shapes.grown(sample.words, (0.08 * sample.sizes).clip(max=0.8)))
 
 
 def _isolate_word(rng: np.random.Generator, pixels: np.ndarray, runs: Runs) -> Runs:

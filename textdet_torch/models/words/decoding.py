@@ -19,8 +19,9 @@ from textdet_torch.models.words.settings import Decoding, WordSettings
 _PAIRS = POINTS // 2
 _AXIS_TRUST = 0.4  # In square word heights: longer cores go by their own slope, shorter by AXIS.
 _END_FALLOFF = 5.0  # In pixels. Cells near a word's end know best where it is.
-_PAGE_SAY = 0.8  # How much an image's prevailing direction counts beside a word's own.
+_LEAST_SAY = 0.6  # How much an image's prevailing direction counts beside a word's own.
 _UPRIGHT_VOTES = 0.5
+_LEAP = 0.6  # In word heights.
 _HALF_FULL = 60.0  # Sure words in an image, counted on every level.
 _CUT_PRIORITY = 0.5
 
@@ -55,22 +56,29 @@ class Found(NamedTuple):
     cut: Tensor
 
 
+def _links(cells: Cells, rules: Decoding) -> tuple[Tensor, Tensor]:
+    """The pairs of cells that are of one word: neighbours, and leaps over a break in its core."""
+    values, keys, count = cells.values, cells.keys, cells.keys.shape[0]
+    along, height = _halved(values[head.AXIS]), values[head.HEIGHT]
+    across, down = (along * (_LEAP * UNIT / STRIDE) * height).round().long()
+    wanted = torch.cat([keys + 1, keys + cells.pitch, keys + across + down * cells.pitch])
+    nearest = (count_up_to(keys, wanted) - 1).clamp(min=0)
+    # Both cells must say that their word goes on well past the other.
+    offset, far = values[head.OFFSET], nearest[2 * count :]
+    spare = values[head.LENGTH] / 2 - (_LEAP + rules.overlap) * height
+    backward = spare.index_select(0, far) - _dot(offset.index_select(1, far), along)
+    leaps = (spare + _dot(offset, along)).minimum(backward) > 0
+    linked = torch.cat([values[head.LINKS].flatten() > rules.link_logit, leaps])
+    links = (linked & (keys.index_select(0, nearest) == wanted)).nonzero()[:, 0]
+    own = torch.arange(count, device=keys.device).repeat(3)
+    return own.index_select(0, links), nearest.index_select(0, links)
+
+
 class _Words:
     """Sums over the cells of each word. Arrays are (..., cells) or (..., words)."""
 
-    def __init__(self, cells: Cells, link_logit: float) -> None:
-        keys, count = cells.keys, cells.keys.shape[0]
-        wanted = torch.cat([keys + 1, keys + cells.pitch])
-        nearest = count_up_to(keys, wanted) - 1
-        linked = (keys.index_select(0, nearest) == wanted) & (
-            cells.values[head.LINKS].flatten() > link_logit
-        )
-        links = linked.nonzero()[:, 0]
-        self.of_cell, self.first_cell = connected_groups(
-            count,
-            torch.arange(count, device=keys.device).repeat(2).index_select(0, links),
-            nearest.index_select(0, links),
-        )
+    def __init__(self, cells: Cells, rules: Decoding) -> None:
+        self.of_cell, self.first_cell = connected_groups(cells.keys.shape[0], *_links(cells, rules))
         assume(self.first_cell.shape[0] > 0)
         self.weights = cells.values[head.CORE].sigmoid().square()
 
@@ -101,6 +109,7 @@ class _Company:
         self._weights, self._images = scores.pow(4), images
         self._count = 1 if torch.compiler.is_exporting() else int(images.max()) + 1
         self.size = self.total(torch.ones_like(scores[None]))[0]
+        self.fullness = self.size / (self.size + _HALF_FULL)
 
     def total(self, values: Tensor) -> Tensor:
         where, blank = self._images.expand_as(values), values.new_zeros(len(values), self._count)
@@ -110,11 +119,8 @@ class _Company:
 def decode(cells: Cells, settings: WordSettings) -> Found:
     """The words of at least one cell, with the overlaps between levels resolved."""
     assume(cells.keys.shape[0] > 0)
-    rules, heights, words = (
-        settings.decoding,
-        settings.heights,
-        _Words(cells, settings.decoding.link_logit),
-    )
+    rules, heights = settings.decoding, settings.heights
+    words = _Words(cells, rules)
     factors, images = (
         part.index_select(0, words.first_cell) for part in (cells.factors, cells.images)
     )
@@ -126,10 +132,8 @@ def decode(cells: Cells, settings: WordSettings) -> Found:
     height = height.clamp(min=2)
     logits = rules.peak_share * peak + rules.mean_share * mean
     company = _Company(logits.sigmoid(), images)
-    scores = (logits + rules.company * company.size / (company.size + _HALF_FULL)).sigmoid()
-    outlines = _outlines(
-        cells, words, company, height, _agreed(torch.stack(facing), company), rules
-    )
+    scores = (logits + rules.company * company.fullness).sigmoid()
+    outlines = _outlines(cells, words, company, height, torch.stack(facing), rules)
     misfit = (height / heights.best).log2().abs().clamp(max=2)
     priority = scores * (1 - 0.15 * misfit.square()) * (1 - (1 - _CUT_PRIORITY) * cut)
     priority = torch.where((factors > 1) & (height < rules.least_shrunken), 0, priority)
@@ -140,11 +144,16 @@ def decode(cells: Cells, settings: WordSettings) -> Found:
     )
 
 
-def _agreed(facing: Tensor, company: _Company) -> Tensor:
-    """A word's own facing, with that of its image, which is upright unless its words deny it."""
+def _agreed(facing: Tensor, company: _Company, lean: float) -> tuple[Tensor, Tensor]:
+    """Words' facing with their image's: a little of it to pick the axis, and more for the way.
+
+    An image is upright unless its words deny it. The network leans that way too, which suits a
+    lone word but would outvote the faint evidence of a whole page.
+    """
     right, down = company.total(facing)
-    votes = torch.stack([right + _UPRIGHT_VOTES, down])
-    return facing + _PAGE_SAY * votes / (_dot(votes, votes).sqrt() + _UPRIGHT_VOTES)
+    votes = torch.stack([right + _UPRIGHT_VOTES - lean * company.fullness * company.size, down])
+    prevailing = votes / (_dot(votes, votes).sqrt() + _UPRIGHT_VOTES)
+    return facing + _LEAST_SAY * prevailing, facing + (_LEAST_SAY + company.fullness) * prevailing
 
 
 def _aligned(axis: Tensor, company: _Company, slack: float) -> Tensor:
@@ -194,9 +203,9 @@ def _outlines(
     axis = moments[:2] / height.square() + _AXIS_TRUST * moments[2:]
     along = _halved(_aligned(axis, company, rules.slack))
     # Stacked letters face across their run, which then goes down.
-    forward, sideways = _dot(facing, along), -_dot(facing, _downward(along))
-    stacked = sideways.abs() > forward.abs()
-    along = along * _sign(torch.where(stacked, sideways, forward))
+    own_way, agreed_way = _agreed(facing, company, rules.lean)
+    stacked = _dot(own_way, _downward(along)).abs() > _dot(own_way, along).abs()
+    along = along * _sign(_dot(agreed_way, torch.where(stacked, -_downward(along), along)))
 
     toward = words.spread(along)
     place = _dot(middle, toward)

@@ -34,12 +34,14 @@ _SETTINGS = {
     "decoding": {
         "core_logit": -0.4,
         "link_logit": 0,
+        "overlap": 100,
         "peak_share": 0.5,
         "mean_share": 0,
         "company": 0,
         "padding": 0.06,
         "bend": 100,
         "slack": 0,
+        "lean": 0,
         "least_shrunken": 0,
     },
 }

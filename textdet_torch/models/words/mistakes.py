@@ -26,7 +26,7 @@ class Critic:
         self._threshold = network.settings.threshold
 
     def mistakes(self, image: np.ndarray, runs: Runs) -> Runs:
-        """The words that it misses, and its false ones."""
+        """The words that it misses, and its false ones twice, since they are fewer."""
         outlines, scores = run_apart(lambda: self._predictor.find([image], "mser")[0].candidates())
         words = runs.select(runs.kinds != IGNORED)
         ignored = runs.outlines[runs.kinds == IGNORED]
@@ -36,6 +36,6 @@ class Critic:
             missed = ~covered(words.outlines, sure)
         else:
             missed = match_outlines(words.outlines, sure, ignored).truth == 0
-        false = possible[stray(possible, words.outlines, ignored)]
+        false = possible[stray(possible, words.outlines, ignored)].repeat(2, axis=0)
         sizes = np.r_[words.sizes[missed], shapes.sizes(false)]
         return Runs(shapes.join([words.outlines[missed], false]), sizes, 0j * sizes, 0 * sizes)

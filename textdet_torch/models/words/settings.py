@@ -76,22 +76,26 @@ class Decoding:
 
     Attributes:
         core_logit, link_logit: What a cell, and a link between two, must pass.
+        overlap: Pieces are one word if each reaches this far into the other, in word heights.
         peak_share, mean_share: A score is the sigmoid of these shares of the core's logits.
         company: Added to that logit in an image that is full of text.
         padding: Added all around an outline, in word heights.
         bend: How far a word must bulge or taper, in its heights, to get more than a rectangle.
         slack: How far a word may rise, in its heights, and still lie parallel to the others.
+        lean: A page is upside down if its words face right by less than this, on average.
         least_shrunken: On a shrunken level, lower words are guesses, and the level below decides.
     """
 
     core_logit: float = -0.4
     link_logit: float = -0.7
+    overlap: float = 0.2
     peak_share: float = 0.15
     mean_share: float = 0.65
     company: float = 0.9
     padding: float = 0.06
     bend: float = 0.12
     slack: float = 0.25
+    lean: float = 0.3
     least_shrunken: float = 8.4
 
 
