@@ -11,7 +11,7 @@ from helpers import ENVIRONMENT, ROOT, assert_same_words, iou_score, random_line
 from torch import nn
 
 from textdet_torch import TextDetector, TextDetError
-from textdet_torch.compiler import fused, jit, steps
+from textdet_torch.compiler import fused, jit, planning, steps, winograd
 from textdet_torch.compiler.fused import FusedNetwork
 from textdet_torch.compiler.jit import Floats, Shorts
 from textdet_torch.compiler.products import pair_products, quantise
@@ -184,6 +184,23 @@ def test_fused_random_networks_sizes_and_tilings_equal_pytorch_on_the_whole_imag
             errors = np.abs(scanned(network, backend, layout, image, mask) - expected)
             # With a ceiling, activations are rounded to 8 bits where the processor has VNNI.
             assert max(errors.max(), 8 * errors.mean()) < share * max(1, np.abs(expected).max())
+
+
+def test_winograds_sums_equal_the_direct_ones_at_the_largest_inputs(rng, monkeypatch):
+    monkeypatch.setattr(planning, "has_byte_products", lambda: False)
+    monkeypatch.setattr(jit, "CHECK_BOUNDS", True)
+    network = random_words(1, stem=(32, 32), widths=(32, 64, 32), down=(2, 1, 2), ceiling=15.99)
+    for layer in (network.enter[0], network.enter[2]):
+        layer.weight *= 300  # So that their outputs jump between 0 and the ceiling.
+    tiled = FusedNetwork(trace(network))
+    assert {step.target.stride for step in tiled.program.steps if step.tiled} == {4, 8, 16}
+    monkeypatch.setattr(winograd, "LARGEST_INPUT", 0)
+    for shape in [(1, 1), (2, 3), (7, 2), (9, 11)]:
+        image, mask = noise(rng, *shape), rng.random(shape) < 0.7
+        mask[-1, -1] = True
+        cells = np.kron(mask, np.ones((4, 4), bool))
+        found, expected = (f(image, mask)[cells] for f in (tiled, FusedNetwork(trace(network))))
+        np.testing.assert_array_equal(found, expected)
 
 
 @pytest.mark.parametrize("seed", range(3))

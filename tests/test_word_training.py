@@ -21,6 +21,7 @@ from textdet_torch.models.words.crops import Cropping, WordCrops
 from textdet_torch.models.words.decoding import decode
 from textdet_torch.models.words.head import CORE, FINER, LOGITS
 from textdet_torch.models.words.mistakes import Critic
+from textdet_torch.models.words.muon import Muon
 from textdet_torch.models.words.normalisation import add_batch_norm, folded
 from textdet_torch.models.words.recipe import WordRecipe
 from textdet_torch.models.words.scanning import Sightings
@@ -128,6 +129,21 @@ def test_each_worker_renders_scenes_of_its_own(small_run, monkeypatch):
         lanes.append(set(seeds))
         seeds.clear()
     assert lanes[0].isdisjoint(lanes[1])
+
+
+@pytest.mark.parametrize("shape", [(8, 6, 3, 3), (12, 5, 1, 1)])
+def test_muon_takes_the_steps_of_pytorchs_own(shape):
+    generator = torch.Generator().manual_seed(0)
+    start, *gradients = torch.randn(4, *shape, generator=generator)
+    kernel, matrix = start.clone(memory_format=torch.channels_last), start.flatten(1).clone()
+    ours = Muon([kernel], 0.5, torch.float32)
+    ours.param_groups[0]["lr"] = 0.1
+    theirs = torch.optim.Muon([matrix], 0.1, 0.5, ns_steps=4, adjust_lr_fn="match_rms_adamw")
+    for gradient in gradients:
+        kernel.grad, matrix.grad = gradient, gradient.flatten(1)
+        ours.step()
+        theirs.step()
+    torch.testing.assert_close(kernel.flatten(1), matrix, atol=0.004, rtol=0)  # Theirs is bfloat16.
 
 
 def test_batch_norm_goes_in_and_folds_away_without_changing_an_output(detector, scenes):

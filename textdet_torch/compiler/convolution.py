@@ -17,14 +17,14 @@ from textdet_torch.compiler.vectors import (
     Value,
     Variable,
     constant,
+    index,
     local_array,
     loop,
 )
 
 LANES = 16 if has_avx512() else 8
-GROUP = (
-    8 if has_avx512() else 4
-)  # With two vectors of sums for each, these cells fill the registers.
+# With two vectors of sums for each, these cells fill the registers.
+GROUP = 8 if has_avx512() else 4
 
 
 class Plane(NamedTuple):
@@ -55,11 +55,16 @@ class Blocks(NamedTuple):
         place = self.places + number * 2
         return place.load() << shift, (place + 1).load() << shift
 
+    def cell(self, number: Value, shift: Value) -> tuple[Value, Value]:
+        """One of all their cells, counted block by block."""
+        (y, x), last = self.corner(number >> (shift * 2), shift), (index(1) << shift) - 1
+        return y + ((number >> shift) & last), x + (number & last)
+
     def rows(self, plane: Plane) -> Iterator[tuple[Value, Value]]:
         """A loop over the first cell of each row of each block."""
         for number in loop(self.count):
             y, x = self.corner(number, plane.shift)
-            for row in loop(constant(1, INDEX) << plane.shift):
+            for row in loop(index(1) << plane.shift):
                 yield y + row, x
 
 
@@ -82,15 +87,26 @@ def pack(weights: np.ndarray, bias: np.ndarray, source: str) -> tuple[np.ndarray
 
     ``weights`` is (outputs, inputs, side, side). Four bytes of inputs are multiplied at a time.
     """
-    spare = -len(bias) % LANES
-    rows = np.pad(weights.transpose(0, 2, 3, 1).reshape(len(bias), -1), [(0, spare), (0, 0)])
-    whole, gains = quantise_to_bytes(rows) if source == "uint8" else quantise(rows, 2**15)
-    words = np.ascontiguousarray(whole).view(np.int32)
+    return in_reading_order(*whole_weights(weights, source), bias)
+
+
+def whole_weights(weights: np.ndarray, source: str) -> tuple[np.ndarray, np.ndarray]:
+    """A row of integers for each output, and its gain. In 16 bits, any nine can be added up."""
+    rows = weights.transpose(0, 2, 3, 1).reshape(len(weights), -1)
+    return quantise_to_bytes(rows) if source == "uint8" else quantise(rows, 2**15, 32_000 // 9)
+
+
+def in_reading_order(
+    whole: np.ndarray, gains: np.ndarray, bias: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """:func:`pack` for rows of weights that are already integers."""
+    spare = 0, -len(bias) % LANES
+    words = np.ascontiguousarray(np.pad(whole, [spare, (0, 0)])).view(np.int32)
     parts = [
         words[first : first + count].reshape(-1, lanes, words.shape[1]).transpose(0, 2, 1).ravel()
-        for first, count, lanes in widths(len(rows))
+        for first, count, lanes in widths(len(words))
     ]
-    return np.concatenate(parts), np.r_[gains, np.pad(bias, (0, spare))]
+    return np.concatenate(parts), np.r_[np.pad(gains, spare), np.pad(bias, spare)]
 
 
 def convolve(
@@ -106,33 +122,28 @@ def convolve(
 
     What lies around the blocks of ``source`` is their zero padding.
     """
-    count, last, step = (
-        blocks.count << (shift * 2),
-        (constant(1, INDEX) << shift) - 1,
-        source.shift - shift,
-    )
+    count, step = blocks.count << (shift * 2), source.shift - shift
     padding = (side - 1) >> 1
     corner, run = source.at(0 - padding, 0 - padding), side * source.channels
     starts, ys, xs = (local_array(INDEX, GROUP) for _ in range(3))
     sums = local_array(INT32, GROUP * lanes)
     for first in loop(count, GROUP):
         for member in loop(GROUP):
-            cell = (first + member).minimum(count - 1)  # The last group repeats its last cell.
-            y, x = blocks.corner(cell >> (shift * 2), shift)
-            y, x = y + ((cell >> shift) & last), x + (cell & last)
+            # The last group repeats its last cell.
+            y, x = blocks.cell((first + member).minimum(count - 1), shift)
             (ys + member).store(y)
             (xs + member).store(x)
             (starts + member).store(source.offset(y, x) << step)
         for channel in loop(outputs, lanes):
             own = weights + channel * side * run
-            _sum_products(corner, starts, source.pitch, side, run, own, sums, lanes=lanes)
+            sum_products(corner, starts, source.pitch, side, run, own, sums, lanes=lanes)
             for member in loop(GROUP):
                 total = (sums + member * lanes).load(lanes).to(FLOAT)
                 yield (ys + member).load(), (xs + member).load(), channel, total
 
 
 @subroutine
-def _sum_products(
+def sum_products(
     cells: Pointer,
     starts: Pointer,
     pitch: Value,
@@ -143,6 +154,7 @@ def _sum_products(
     *,
     lanes: int,
 ) -> None:
+    """For each of a group of ``starts``, the sums over ``rows`` of ``run`` inputs from there."""
     corners, taps = [cells + (starts + n).load() for n in range(GROUP)], 32 // cells.kind.width
     sums = [[Variable(constant(0, INT32, LANES)) for _ in range(lanes // LANES)] for _ in corners]
     for row in loop(rows):

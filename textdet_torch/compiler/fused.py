@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from textdet_torch.compiler.planning import BLOCK, LARGEST, plan
-from textdet_torch.compiler.steps import COUNTERS, run_program
+from textdet_torch.compiler.steps import BORDER, COUNTERS, run_program
 from textdet_torch.compiler.tracing import Node
 from textdet_torch.runtime.buffers import borrowed
 from textdet_torch.runtime.cores import available_cores, map_on_cores
@@ -28,11 +28,12 @@ class FusedNetwork:
         rows, columns = mask.shape
         if pixels.shape != (rows * BLOCK, columns * BLOCK, 3):
             raise ValueError(f"pixels of shape {pixels.shape} do not fit a mask of {mask.shape}")
-        padded = np.zeros((rows + 2, columns + 2), np.uint8)
-        padded[1:-1, 1:-1] = mask != 0
+        padded = np.pad(np.ascontiguousarray(mask, bool), BORDER).view(np.uint8)
         seen, around = (
             np.argwhere(m).ravel() - 1 for m in (padded, cv2.dilate(padded, _AROUND) - padded)
         )
+        pairs = padded[1 : rows + 1 : 2] | padded[2 : rows + 2 : 2]
+        squares = np.argwhere(pairs[:, 1:-1:2] | pairs[:, 2::2]).ravel()
         last, count = self.program.steps[-1].target, len(seen) // 2
         out = np.empty(
             (*(side // last.stride for side in pixels.shape[:2]), last.channels), np.float32
@@ -41,7 +42,8 @@ class FusedNetwork:
         chunk = 8 * max(1, min(4, count // (128 * threads)))
         counters = np.zeros(COUNTERS * len(self.program.steps), np.int64)
         with borrowed(self.program.block_bytes * padded.size) as scratch:
-            arguments = (pixels, rows, columns, seen, count, around, len(around) // 2, chunk)
+            lists = (part for each in (seen, around, squares) for part in (each, len(each) // 2))
+            arguments = (pixels, rows, columns, padded, *lists, chunk)
             arrays = (self._weights, self._terms, scratch, counters, out)
             peaks = map_on_cores(
                 lambda _: run_program(*arguments, *arrays, program=self.program), range(threads)

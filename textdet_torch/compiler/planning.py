@@ -1,9 +1,11 @@
 """From a traced graph to a kernel's steps, their packed weights, and the memory between them."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from textdet_torch.compiler import winograd
 from textdet_torch.compiler.convolution import LANES, pack
 from textdet_torch.compiler.jit import has_byte_products
 from textdet_torch.compiler.tracing import Node, supported
@@ -26,6 +28,7 @@ class Map(NamedTuple):
     channels: int
     stride: int
     unit: float
+    largest: float = np.inf
 
     @property
     def item_bytes(self) -> int:
@@ -44,6 +47,7 @@ class Step(NamedTuple):
     ``"grey"`` and ``"tones"`` read the pixels. ``"encode"``, ``"convolve"`` and ``"output"`` are
     convolutions of ``source``, and ``"enlarge"`` doubles it. ``extra`` is added to the result, or
     for the encoder is ``1 / sigma``. ``weights`` and ``terms`` are places in the packed arrays.
+    A ``tiled`` convolution is Winograd's.
     """
 
     kind: str
@@ -55,6 +59,7 @@ class Step(NamedTuple):
     side: int = 0
     weights: int = 0
     terms: int = 0
+    tiled: bool = False
 
 
 class Program(NamedTuple):
@@ -111,6 +116,7 @@ class _Planner:
             target = self.new_map(node, "uint8", 255 / max(ceilings), starts[-1])  # type: ignore
         else:
             target = self.new_map(node, "int16", _SHORT_UNIT, starts[-1])
+            target = target._replace(largest=max(_top(target, each) for each in ceilings))
         for part, start, ceiling in zip(parts, starts, ceilings, strict=False):
             self._activate(part, target, start, ceiling)
         return _Stored(
@@ -189,6 +195,11 @@ class _Planner:
         step = Step(
             kind, target, source.map, extra, channel, _whole_vectors(len(own)), own.shape[2]
         )
+        step = step._replace(
+            tiled=(step.side, target.stride) == (3, source.map.stride)
+            and source.map.largest <= winograd.LARGEST_INPUT
+            and source.map.channels in winograd.CHANNELS
+        )
         self._add_convolution(
             step, weight, bias, [_top(target, ceiling), target.unit / extra.unit if extra else 0]
         )
@@ -201,7 +212,8 @@ class _Planner:
             np.isfinite(weight).all() and np.isfinite(bias).all(), "weights that are not finite"
         )
         unit = step.target.unit
-        whole, terms = pack(weight * (unit / step.source.unit), bias * unit, step.source.dtype)
+        packer = winograd.pack_for_tiles if step.tiled else partial(pack, source=step.source.dtype)
+        whole, terms = packer(weight * (unit / step.source.unit), bias * unit)
         self._add(step, whole, np.r_[first, terms])
 
     def _add(self, step: Step, weights: np.ndarray, terms: np.ndarray) -> None:

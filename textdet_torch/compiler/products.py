@@ -5,14 +5,16 @@ import numpy as np
 from textdet_torch.compiler.vectors import INT16, INT32, Pointer, Value, intrinsic
 
 
-def quantise(filters: np.ndarray, input_span: int) -> tuple[np.ndarray, np.ndarray]:
+def quantise(
+    filters: np.ndarray, input_span: int, largest: int = 32_000
+) -> tuple[np.ndarray, np.ndarray]:
     """(n, d) int16 weights, and the (n,) gains that restore ``filters``.
 
     No sum can overflow while the inputs keep to a range of ``input_span`` that holds 0.
     """
     totals = np.maximum(filters.clip(0).sum(axis=1), (-filters).clip(0).sum(axis=1))
     most = 2**31 / input_span - filters.shape[1]  # Rounding adds at most 1 to a weight.
-    gains = np.maximum(totals / most, np.abs(filters).max(axis=1) / 32_000).clip(1e-30)
+    gains = np.maximum(totals / most, np.abs(filters).max(axis=1) / largest).clip(1e-30)
     # Rounding the running sum keeps each filter's total, so flat ground stays without response.
     running = (filters.astype(float) / gains[:, None]).cumsum(axis=1).round()
     return np.diff(running, prepend=0).astype(np.int16), gains.astype(np.float32)

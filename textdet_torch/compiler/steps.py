@@ -17,11 +17,13 @@ from textdet_torch.compiler.vectors import (
     loop,
     shared_loop,
 )
+from textdet_torch.compiler.winograd import POINTS, convolve_tiles
 from textdet_torch.dictionary.colour_encoder import tones_of
 from textdet_torch.dictionary.encoder import MID_GREY, PATCH
 from textdet_torch.dictionary.whitening import VARIANCE_FLOOR
 from textdet_torch.sources.pixels import LUMA
 
+BORDER = ((1, 3), (1, 1))  # In blocks. A square may read two past the last row and column.
 COUNTERS = 16  # For each step: two, with a cache line each.
 
 
@@ -30,10 +32,13 @@ def run_program(
     pixels: Bytes,
     rows: Value,
     columns: Value,
+    mask: Bytes,
     seen: Indices,
     seen_count: Value,
     around: Indices,
     around_count: Value,
+    squares: Indices,
+    square_count: Value,
     chunk: Value,
     weights: Bytes,
     terms: Floats,
@@ -45,10 +50,11 @@ def run_program(
 ) -> Value:
     """Compute the ``seen`` blocks of an image of ``rows`` by ``columns``, ``chunk`` at a time.
 
-    The blocks ``around`` them are cleared; maps have a block of border for those. Returns the
-    largest 16-bit activation, which is past ``LARGEST`` if one was cut off.
+    The blocks ``around`` them are cleared. ``squares`` of four blocks cover them, and ``mask`` is 1
+    on them; it and the maps have a ``BORDER``. Returns the largest 16-bit activation, which is past
+    ``LARGEST`` if one was cut off.
     """
-    places, area = dict(program.places), (rows + 2) * (columns + 2)
+    places, area = dict(program.places), (rows + sum(BORDER[0])) * (columns + 2)
 
     def plane(stored: Map | None, as_bytes: bool = False) -> Plane:
         stored = stored or program.steps[0].target  # Stands in where a step reads nothing.
@@ -67,27 +73,36 @@ def run_program(
     rgb = Plane(pixels, index(3), columns * (3 * BLOCK), index(BLOCK.bit_length() - 1))
     peak = local_array(FLOAT, 1)
     peak.store(constant(0))
-    chunks = (seen_count + chunk - 1) // chunk
+    is_seen = Plane(mask + (columns + 3), index(1), columns + 2, index(0))
     for number, step in enumerate(program.steps):
         target, source, extra = map(plane, (step.target, step.source, step.extra))
         padded = step.channel == 0 and step.kind != "output"
+        listed, turn = Blocks(seen, seen_count), chunk
+        if step.tiled and step.target.stride == BLOCK:
+            listed, turn = Blocks(squares, square_count), chunk >> 1
+        chunks = (listed.count + turn - 1) // turn
         for part in shared_loop(counters + number * COUNTERS, chunks):
             if padded:
                 first, stop = (around_count * n // chunks for n in (part, part + 1))
                 clear(Blocks(around + first * 2, stop - first), plane(step.target, as_bytes=True))
-            blocks = Blocks(seen + part * chunk * 2, chunk.minimum(seen_count - part * chunk))
+            blocks = Blocks(
+                listed.places + part * turn * 2, turn.minimum(listed.count - part * turn)
+            )
             if step.kind == "grey":
                 _make_grey(blocks, rgb, target)
             elif step.kind == "tones":
                 _make_tones(blocks, rgb, source, target, extra)
             else:
-                _run_step(step, blocks, source, target, extra, weights, terms + step.terms, peak)
+                _run_step(
+                    step, blocks, is_seen, source, target, extra, weights, terms + step.terms, peak
+                )
     return peak.load()
 
 
 def _run_step(
     step: Step,
     blocks: Blocks,
+    seen: Plane,
     source: Plane,
     target: Plane,
     extra: Plane,
@@ -103,7 +118,7 @@ def _run_step(
     own, kind = (weights + step.weights).view(source.origin.kind), step.kind
     kind = "add" if kind == "convolve" and step.extra else kind
     for first, count, lanes in widths(step.width):
-        part = own + first * step.side**2 * step.source.channels
+        part = own + first * (POINTS if step.tiled else step.side**2) * step.source.channels
         gains = terms + 2 + first
         planes = [
             p._replace(origin=p.origin + first * moved)
@@ -111,6 +126,7 @@ def _run_step(
         ]
         _layer(
             blocks,
+            seen,
             source,
             *planes,
             step.side,
@@ -122,12 +138,14 @@ def _run_step(
             peak,
             kind=kind,
             lanes=lanes,
+            tiled=step.tiled,
         )
 
 
 @subroutine
 def _layer(
     blocks: Blocks,
+    seen: Plane,
     source: Plane,
     target: Plane,
     extra: Plane,
@@ -141,10 +159,13 @@ def _layer(
     *,
     kind: str,
     lanes: int,
+    tiled: bool,
 ) -> None:
     top, factor, most = terms.load(), (terms + 1).load(), Variable(constant(0, FLOAT, lanes))
-    for y, x, channel, sums in convolve(
-        blocks, source, target.shift, side, outputs, weights, lanes
+    for y, x, channel, sums in (
+        convolve_tiles(blocks, source, seen, outputs, weights, lanes)
+        if tiled
+        else convolve(blocks, source, target.shift, side, outputs, weights, lanes)
     ):
         gain, bias = (gains + channel).load(lanes), (biases + channel).load(lanes)
         if kind == "encode":

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from textdet_torch.models.words.head import HEADS
 from textdet_torch.models.words.loss import word_loss
+from textdet_torch.models.words.muon import Muon
 from textdet_torch.models.words.network import WordNetwork
 from textdet_torch.models.words.normalisation import folded
 from textdet_torch.models.words.state import under
@@ -41,32 +42,20 @@ class WordTrainer:
         self._trained = [
             p for p in (*network.parameters(), network.encoder.dictionary) if p.requires_grad
         ]
-        # Muon takes matrices, so it is given views that share the kernels' memory.
-        self._updated = [
-            _as_matrix(p.detach()) if p.ndim == 4 and p is not network.output.weight else p
-            for p in self._trained
-        ]
-        matrices = [u for u, p in zip(self._updated, self._trained, strict=True) if u is not p]
-        others = [u for u, p in zip(self._updated, self._trained, strict=True) if u is p]
-        # Several optimisers, so that the cores can share their work.
-        self._optimisers: list[torch.optim.Optimizer] = [
-            *(
-                torch.optim.Muon(
-                    matrices[n::4],
-                    weight_decay=0.05,
-                    ns_steps=4,
-                    adjust_lr_fn="match_rms_adamw",
-                )
-                for n in range(4)
-            ),
-            torch.optim.AdamW(others, weight_decay=0, fused=True),
-        ]
         self._device = network.output.weight.device
         self._use_bfloat16 = (
             torch.cuda.is_bf16_supported(including_emulation=False)
             if self._device.type == "cuda"
             else torch.cpu._is_avx512_bf16_supported()
         )
+        kernels = [p for p in self._trained if p.ndim == 4 and p is not network.output.weight]
+        others = [p for p in self._trained if p.ndim != 4 or p is network.output.weight]
+        dtype = torch.bfloat16 if self._use_bfloat16 else torch.float32
+        # Several optimisers, so that the cores can share their work.
+        self._optimisers: list[torch.optim.Optimizer] = [
+            *(Muon(kernels[n::4], 0.05, dtype) for n in range(4)),
+            torch.optim.AdamW(others, weight_decay=0, fused=True),
+        ]
 
     def learn(self, *batch: Tensor) -> Tensor:
         """Take one step on a batch from :class:`WordCrops`, and return its loss."""
@@ -76,8 +65,8 @@ class WordTrainer:
         for other in results[1:]:
             torch._foreach_add_([loss, *gradients], other)
         torch._foreach_div_([loss, *gradients], len(batch[0]))
-        for updated, gradient in zip(self._updated, gradients, strict=True):
-            updated.grad = gradient if updated.ndim == gradient.ndim else _as_matrix(gradient)
+        for trained, gradient in zip(self._trained, gradients, strict=True):
+            trained.grad = gradient
         self.step += 1
         for optimiser in self._optimisers:
             optimiser.param_groups[0]["lr"] = self._schedule.rate(self.step)
@@ -139,7 +128,3 @@ class WordTrainer:
                 i: under(f"{number}/{i}/", tensors) for i in saved["param_groups"][0]["params"]
             }
             optimiser.load_state_dict(saved)
-
-
-def _as_matrix(kernel: Tensor) -> Tensor:
-    return kernel.permute(0, 2, 3, 1).reshape(len(kernel), -1)
