@@ -20,7 +20,7 @@ from textdet_torch.data.datasets import Dataset  # noqa: E402
 from textdet_torch.data.sample import split_by_image, without  # noqa: E402
 from textdet_torch.models.checkpoint import Checkpoint  # noqa: E402
 from textdet_torch.models.run import Run  # noqa: E402
-from textdet_torch.runtime.allocator import keep_freed_memory  # noqa: E402
+from textdet_torch.runtime.own_process import set_up_own_process  # noqa: E402
 
 
 def seconds(function: Callable[[], object], repeats: int = 5) -> float:
@@ -86,7 +86,7 @@ def table_row(cells: Sequence[object]) -> str:
 
 def train(model: str, recipe: Any, dataset: Dataset, device: str = "cpu") -> Checkpoint:
     """Train without any image that is in the test split, so that all of that can be scored."""
-    keep_freed_memory()
+    set_up_own_process()
     samples = without(dataset.train, (sample.digest for sample in dataset.test))
     run = Run(*split_by_image(samples, 0.15, 0), 0, torch.device(device), Path("outputs/resume"))
     started = time.perf_counter(), time.process_time()

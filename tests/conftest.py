@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import ROOT, random_linear, write_words
+from PIL import Image
 
 from textdet_torch import TextDetector
 from textdet_torch.cli.main import main
@@ -66,6 +67,7 @@ def rng():
 def textdet(monkeypatch, capfd, tmp_path):
     """Runs the command in this process, in an empty folder: (status, stdout, stderr)."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", Image.MAX_IMAGE_PIXELS)  # The command sets it.
     monkeypatch.setattr("importlib.resources.files", _configs_of_checkout())
 
     def run(*arguments):

@@ -9,7 +9,6 @@ from textdet_torch import TextDetector
 from textdet_torch.cli.scoring import evaluate_detector
 from textdet_torch.detector import Query
 from textdet_torch.geometry.boxes import to_boxes
-from textdet_torch.geometry.masks import outline_mask
 from textdet_torch.models.checkpoint import Checkpoint
 from textdet_torch.models.regions import detector as regions
 from textdet_torch.models.regions.classifiers import BoostedTrees, PcaRbfSvm
@@ -134,8 +133,7 @@ def test_each_detector_trains_saves_and_finds_text(kind, settings, small_run, sc
         detector.score_map(image), TextDetector(trained, "cpu").score_map(image)
     )
     metrics = evaluate_detector(detector, scenes.test, Query()).metrics()
-    chance = np.mean([outline_mask(sample.words, (480, 640)).mean() for sample in scenes.test])
-    assert metrics["pixel_auc_stepwise"] > 2 * chance
+    assert metrics["pixel_auc_stepwise"] > 0.35
     # SIFT on so few windows ranks pixels fairly, but may put no box over the threshold.
     assert kind == "sift" or metrics["boxes"]["icdar2003"]["f"] > 0.1
     for blank in (np.zeros((1, 1)), np.zeros((80, 90)), np.eye(5)):

@@ -1,4 +1,5 @@
 import io
+import json
 import struct
 import zlib
 
@@ -125,11 +126,16 @@ def test_a_fax_gives_the_words_of_its_fine_form(detector):
     assert words.crops()[0].height == pytest.approx(expected.crops()[0].height, rel=0.25)
 
 
-def test_a_scan_past_pillows_own_limit_is_read_without_a_warning(recwarn):
-    assert read_image(
-        saved(Image.new("1", (14_000, 13_000)), "TIFF", compression="group4")
-    ).shape == (13_000, 14_000, 3)
+def test_a_picture_past_pillows_own_limit_is_read_without_a_warning(recwarn):
+    assert read_image(saved(Image.new("1", (14_000, 13_000)), "PNG")).shape == (13_000, 14_000, 3)
     assert not recwarn
+
+
+def test_the_command_reads_a_scan_past_pillows_own_limit(textdet):
+    Image.new("1", (14_000, 13_000)).save("scan.tif", compression="group4")
+    status, row, errors = textdet("detect", "scan.tif")
+    assert (status, json.loads(row)["width"]) == (0, 14_000)
+    assert "bomb" not in errors
 
 
 def test_an_awkward_path(sign, tmp_path):

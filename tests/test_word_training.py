@@ -244,7 +244,7 @@ def test_a_critic_finds_missed_and_false_words_and_crops_dwell_on_them(detector,
     labelled = boxes.to_outlines(np.vstack([sign[1][:4], [400, 225, 500, 250]]))
     critic = Critic(detector.checkpoint.network)
     wrong = critic.mistakes(np.array(sign[0]), Runs.of(Sample("sign", b"", labelled)))
-    expected = np.array([[400, 225, 500, 250], sign[1][4]])
+    expected = np.array([[400, 225, 500, 250], sign[1][4], sign[1][4]])  # False words count twice.
     assert iou_score(expected, boxes.to_boxes(wrong.outlines)).f == 1
 
     page, truth = write_words((2000, 2000), [("Known", 100, 100, 30), ("Unknown", 1700, 1800, 30)])

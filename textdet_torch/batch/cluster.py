@@ -21,7 +21,7 @@ from textdet_torch.batch.job import Job, Outcome
 from textdet_torch.detector import TextDetector
 from textdet_torch.errors import TextDetError, install_hint, require
 from textdet_torch.models.checkpoint import Checkpoint
-from textdet_torch.runtime.allocator import keep_freed_memory
+from textdet_torch.runtime.own_process import set_up_own_process
 
 _INPUTS_A_BLOCK = {"cpu": 16, "cuda": 192}
 _MOST_ACTORS_A_GPU = 16
@@ -32,7 +32,7 @@ class MapWorker:
     """Turns a block of inputs into their rows, on one core."""
 
     def __init__(self, checkpoint: Checkpoint, job: Job, options: dict[str, Any]) -> None:
-        keep_freed_memory()
+        set_up_own_process()
         torch.set_num_threads(1)
         self._job, self._detector = job, None
         self._make = partial(TextDetector, checkpoint, **options)

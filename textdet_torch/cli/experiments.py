@@ -17,7 +17,7 @@ from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from textdet_torch.cli.errors import one_line_errors
 from textdet_torch.errors import TextDetError
-from textdet_torch.runtime.allocator import keep_freed_memory
+from textdet_torch.runtime.own_process import set_up_own_process
 
 _PATH_KEYS = ("checkpoint", "init", "detections", "data.root", "model.fonts")
 
@@ -28,7 +28,7 @@ def launch(command: str, config_folder: Path) -> None:
     """Run ``"train"`` or ``"evaluate"`` with the overrides in ``sys.argv``."""
     sweeping = not {"-m", "--multirun"}.isdisjoint(sys.argv)
     sys.argv[1:] = [_quoted(argument, sweeping) for argument in sys.argv[1:]]
-    keep_freed_memory()
+    set_up_own_process()
     # Hydra then hands its errors to us instead of printing several lines.
     os.environ["HYDRA_FULL_ERROR"] = "1"
 

@@ -5,14 +5,13 @@ import importlib
 import logging
 import os
 import sys
-import warnings
 from importlib import resources
 from pathlib import Path
 
 from textdet_torch import __version__
 from textdet_torch.cli.errors import one_line_errors
 from textdet_torch.errors import require
-from textdet_torch.runtime.allocator import keep_freed_memory
+from textdet_torch.runtime.own_process import set_up_own_process
 
 FORMATS = ("jsonl", "coco", "coco-results", "icdar", "icdar2015", "names")
 
@@ -112,8 +111,7 @@ def main() -> None:
         return
     arguments = _parser().parse_args()
     logging.basicConfig(format="%(message)s")
-    warnings.filterwarnings("ignore", module="PIL")  # A file that fails gets an error row.
-    keep_freed_memory()
+    set_up_own_process()
     with one_line_errors():
         if "inputs" in arguments:
             _check_inputs(arguments)

@@ -125,9 +125,9 @@ def serve() -> None:
         )  # Read first, so that the parent can go on to the next.
         from PIL import Image, ImageFile
 
-        from textdet_torch.runtime.allocator import keep_freed_memory
+        from textdet_torch.runtime.own_process import set_up_own_process
 
-        keep_freed_memory()
+        set_up_own_process()
         Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES, function = pickle.loads(setup)
         answer("ready")
         while True:

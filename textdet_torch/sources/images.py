@@ -61,13 +61,9 @@ class ImageFile:
     def _seek(self, number: int) -> tuple[Any, int]:
         (frame, shape), image = self._frames[number], self._image
         check_size(shape.width, shape.height)
-        limit = (
-            Image.MAX_IMAGE_PIXELS
-        )  # Pillow refuses twice this, and a program may have chosen it.
-        if limit not in (None, _PILLOWS_OWN_LIMIT) and shape.width * shape.height > 2 * (
-            limit or 0
-        ):
-            raise ImageError(f"it is over twice this program's Image.MAX_IMAGE_PIXELS of {limit}")
+        limit = Image.MAX_IMAGE_PIXELS
+        if limit and limit != _PILLOWS_OWN_LIMIT and shape.width * shape.height > 2 * limit:
+            raise Image.DecompressionBombError
         image.seek(frame)
         if self.format == "TIFF" and image.tile:  # Else the plugin applies Pillow's own limit.
             image.im = Image.new(image.mode, image._tile_size, None).im

@@ -36,6 +36,12 @@ def faults_named(name: str) -> Iterator[None]:
     """Report any failure in the block as an ``ImageError`` that names the input."""
     try:
         yield
+    except Image.DecompressionBombError as error:
+        limit = 2e-6 * (Image.MAX_IMAGE_PIXELS or 0)
+        raise ImageError(
+            f"cannot read {name}: it is over the limit of {limit:.3g} megapixels, "
+            "which is twice Pillow's Image.MAX_IMAGE_PIXELS"
+        ) from error
     except Exception as error:  # Decoders report damage with many exception types.
         cause = getattr(error, "strerror", None) or str(error).strip() or type(error).__name__
         raise ImageError(f"cannot read {name}: {cause}") from error

@@ -33,17 +33,17 @@ class SceneGenerator:
         self._fonts, self._backgrounds = find_fonts(fonts), backgrounds
 
     def plain(self, *seed: int) -> Sample:
-        """Nearly level Latin text, as in the sets that the thesis's detectors were made for."""
+        """Nearly level Latin text on mostly quiet grounds, as in the thesis's photographs."""
         rng = np.random.default_rng(seed)
-        kind = pick(rng, ["street"] * 10 + ["screen", "page"])
+        kind = pick(rng, ["wall"] * 7 + ["street"] * 3 + ["screen", "page"])
         scene, page_tilt = _Scene(self._ground(rng, kind), self._fonts), rng.normal(0, 0.015)
         for _ in range(rng.integers(2, 9)):
             if kind == "page":
                 em, view = log_uniform(rng, 12, 40), rotation(page_tilt)
                 shape = (int(rng.integers(1, 10)), int(rng.integers(12, 45)))
             else:
-                em = log_uniform(rng, 18, 130 if kind == "street" else 60)
-                shape, view = _sign_shape(rng), _view(rng) if kind == "street" else np.eye(3)
+                em = log_uniform(rng, 18, 60 if kind == "screen" else 130)
+                shape, view = _sign_shape(rng), np.eye(3) if kind == "screen" else _view(rng)
             type_ = replace(self._type(rng, "latin"), shaped=False)  # For a box on each character.
             tokens = wording.words(rng, "latin", kind == "page")
             scene.add(rng, _lines(rng, type_, tokens, *shape), em, view, kind == "page")
@@ -115,8 +115,8 @@ class SceneGenerator:
     def _ground(self, rng: np.random.Generator, kind: str) -> np.ndarray:
         if kind == "page":
             return np.full((*SIZE[::-1], 3), rng.uniform(200, 245) + rng.uniform(0, 10, 3), "u1")
-        if kind == "screen":
-            return grounds.screen(rng, SIZE)
+        if kind in ("screen", "wall"):
+            return (grounds.screen if kind == "screen" else grounds.wall)(rng, SIZE)
         if self._backgrounds and rng.random() < 0.6:
             return grounds.photograph(rng, SIZE, pick(rng, self._backgrounds).read())
         return grounds.street(rng, SIZE)

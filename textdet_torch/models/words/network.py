@@ -96,7 +96,7 @@ class WordNetwork(nn.Module):
         )
         codes = _activated(codes, ceiling) if ceiling else codes
         codes, tones = (
-            _masked(part.to(self.output.weight.dtype), _finer(masks[0])) for part in (codes, tones)
+            _masked(part.to(self.tone.weight.dtype), _finer(masks[0])) for part in (codes, tones)
         )
         features = torch.cat([self.shape(codes, masks[0]), self.tone(tones, masks[0])], dim=1)
         passed = []
