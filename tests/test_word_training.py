@@ -203,6 +203,12 @@ def test_fine_tuning_that_goes_wrong_returns_the_model_it_was_given(run):
     assert Checkpoint("words", tuned).fingerprint == Checkpoint.load("pretrained").fingerprint
 
 
+def test_a_run_that_diverges_with_no_model_to_keep_says_so(run):
+    recipe = replace(RECIPE, learning_rate=3.0, steps=1, keep="last")
+    with pytest.raises(TextDetError, match="diverged"):
+        recipe.train(replace(run, initial=Checkpoint.load("pretrained")))
+
+
 def test_a_model_of_format_1_can_be_fine_tuned(run, tmp_path, sign):
     from textdet_torch import TextDetector
 

@@ -36,6 +36,8 @@ log = logging.getLogger(__name__)
 _VALIDATIONS = 6
 _MEASURED_BATCHES = 24
 _SECONDS_BETWEEN_SAVES = 20
+_WILD_OUTPUT = 20  # The mean size of a working network's outputs is about 3.
+_DIVERGED = "training has diverged: lower model.learning_rate"
 
 Best = tuple[WordNetwork, OperatingPoint]
 
@@ -148,6 +150,10 @@ class WordRecipe:
             run_apart(partial(trainer.learn, *batch))
             if trainer.step * _VALIDATIONS % self.steps < _VALIDATIONS:
                 network = run_apart(partial(trainer.result, _usual_pixels(crops, trainer.step)))
+                if run_apart(partial(_has_diverged, network, batch[0][:4].to(run.device))):
+                    require(choosing, _DIVERGED)
+                    log.warning(_DIVERGED)
+                    break
                 point = choose_threshold(run.validation, _find_words(network, run))
                 log.info("Step %d of %d, on validation: %s", trainer.step, self.steps, point)
                 # From scratch the last model is taken; picking among near equals would fit noise.
@@ -182,6 +188,12 @@ def _usual_pixels(crops: WordCrops, step: int) -> Iterator[Tensor]:
         torch.from_numpy(crops[step + n][0])
         for n in range(min(_MEASURED_BATCHES, step or _MEASURED_BATCHES))
     )
+
+
+def _has_diverged(network: WordNetwork, pixels: Tensor) -> bool:
+    """Its outlines would all overlap each other, and comparing them would fill the memory."""
+    with torch.no_grad():
+        return not network(pixels.permute(0, 3, 1, 2)).abs().mean() < _WILD_OUTPUT
 
 
 def _find_words(network: WordNetwork, run: Run) -> list[Candidates]:
