@@ -15,4 +15,4 @@ stages:
   - {steps: 6000, cool_share: 0}
   - {steps: 8500, cool_share: 0.8, mined_share: 0.35}
   - {steps: 12000, cool_share: 0, mined_share: 0.3}
-  - {steps: 16000, cool_share: 0.9, mined_share: 0.35, turned_share: 0.2}
+  - {steps: 10500, cool_share: 0.8, mined_share: 0.35, turned_share: 0.2}
