@@ -64,7 +64,7 @@ class Search:
 
     whole_from: int = 1
     finer_logit: float = -2.5
-    enlarge_logit: float = -1.0
+    enlarge_logit: float = 0.0
 
     def __post_init__(self) -> None:
         require(0 <= self.whole_from <= 8, "whole_from must be from 0 to 8")
@@ -87,12 +87,12 @@ class Decoding:
     """
 
     core_logit: float = -0.4
-    link_logit: float = -0.7
-    overlap: float = 0.2
-    peak_share: float = 0.15
-    mean_share: float = 0.65
+    link_logit: float = 0.0
+    overlap: float = 0.05
+    peak_share: float = 0.6
+    mean_share: float = 0.05
     company: float = 0.9
-    padding: float = 0.06
+    padding: float = 0.05
     bend: float = 0.12
     slack: float = 0.25
     lean: float = 0.3
