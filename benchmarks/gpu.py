@@ -146,7 +146,7 @@ def launches(paths: list[str]) -> Row:
 def pipeline(device: str, images: list[np.ndarray], quick: bool) -> Iterator[Row]:
     detector, cores = TextDetector.load(device=device), torch.get_num_threads()
     with tempfile.TemporaryDirectory() as folder:
-        paths = photographs(folder, images, 4 if quick else 800 if device == "cpu" else 40_000)
+        paths = photographs(folder, images, 4 if quick else 800 if device == "cpu" else 24_000)
         rate, serial = to_rows(detector, paths)
         yield "one-megapixel JPEGs, from files to rows", f"{rate:.0f} a second", "at least 2000"
         yield (

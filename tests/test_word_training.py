@@ -19,7 +19,9 @@ from textdet_torch.models.threshold import choose_threshold
 from textdet_torch.models.words import recipe
 from textdet_torch.models.words.crops import Cropping, WordCrops
 from textdet_torch.models.words.decoding import decode
+from textdet_torch.models.words.echo import Echo
 from textdet_torch.models.words.head import CORE, FINER, LOGITS
+from textdet_torch.models.words.initialisation import widened
 from textdet_torch.models.words.mistakes import Critic
 from textdet_torch.models.words.muon import Muon
 from textdet_torch.models.words.normalisation import add_batch_norm, folded
@@ -261,3 +263,25 @@ def test_a_critic_finds_missed_and_false_words_and_crops_dwell_on_them(detector,
         pixels, targets, *_ = WordCrops(samples, None, cropping, critic)[0]
         assert (pixels.std(axis=(1, 2)).max(axis=1) > 8).mean() > 0.4
         assert targets[..., CORE].any() == has_cores
+
+
+def test_a_widened_network_gives_the_same_outputs(detector, scenes):
+    network, pixels = detector.checkpoint.network, torch.tensor(scenes.test[0].read()[None, :96])
+    widths = tuple(width + 16 for width in network.settings.architecture.widths)
+    wider = widened(network, widths, 0)
+    assert wider.enter[2].weight[-16:].abs().sum((1, 2, 3)).all()
+    outputs = [each(pixels.permute(0, 3, 1, 2)) for each in (wider, network)]
+    torch.testing.assert_close(*outputs, atol=1e-3, rtol=0)
+    with pytest.raises(TextDetError, match="cannot shrink"):
+        widened(network, (8, 8, 8), 0)
+
+
+def test_an_echo_repeats_recent_parts_whole(monkeypatch):
+    monkeypatch.setattr("textdet_torch.models.words.echo._CPU_BYTES", 10 * 32)
+    echo, shown = Echo(4, 0, torch.device("cpu")), []
+    for step in range(300):
+        pixels, targets = echo([torch.tensor([step, step]), torch.tensor([-step, -step])])
+        assert torch.equal(pixels, -targets)
+        assert pixels[0] == pixels.max() == step < pixels.min() + 10
+        shown += pixels[::2].tolist()
+    assert np.median(np.bincount(shown)) == 4

@@ -79,7 +79,9 @@ class WordCrops(torch.utils.data.Dataset[tuple[np.ndarray, ...]]):
     def __getitem__(self, step: int) -> tuple[np.ndarray, ...]:
         cropping, rng = self._cropping, np.random.default_rng([self._cropping.seed, step])
         pixels, runs = zip(*islice(self._crops(rng, step), cropping.batch_size), strict=True)
-        return np.stack(pixels), *word_targets(runs, cropping.size, cropping.heights)
+        *wanted, in_lines = word_targets(runs, cropping.size, cropping.heights)
+        # Half the bytes for a worker to hand over.
+        return np.stack(pixels), *(torch.from_numpy(w).half().numpy() for w in wanted), in_lines
 
     def _source(
         self, rng: np.random.Generator, step: int, mined: bool

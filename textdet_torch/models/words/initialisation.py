@@ -1,5 +1,7 @@
 """A word network that is ready to be trained from scratch."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -32,6 +34,23 @@ def new_network(settings: WordSettings, crops: WordCrops, seed: int, kmeans: boo
     if not kmeans:
         network.encoder.dictionary = random_entries
     return network
+
+
+@torch.no_grad()
+def widened(network: WordNetwork, widths: tuple[int, int, int], seed: int) -> WordNetwork:
+    """The same answers from a wider network: new channels are random, and nothing reads them."""
+    shape = network.settings.architecture
+    require(
+        np.greater_equal(widths, shape.widths).all(), f"a model {shape.widths} wide cannot shrink"
+    )
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        wider = WordNetwork(replace(network.settings, architecture=replace(shape, widths=widths)))
+    for new, old in zip(wider.state_dict().values(), network.state_dict().values(), strict=True):
+        new *= old.std() / new.std() if new.ndim == 4 else 0
+        new[: len(old)] = 0
+        new[tuple(map(slice, old.shape))] = old
+    return wider
 
 
 def _text_windows(crops: WordCrops) -> Tensor:

@@ -6,8 +6,6 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from textdet_torch.models.words.head import CORE, FACING, LOGITS
 
-# Core, finer, enlarge, two links, offset, length, height, axis, facing.
-_CHANNEL_WEIGHTS = (1.0, 0.2, 0.05, 0.3, 0.3, 1.2, 1.2, 0.5, 1.0, 0.5, 0.5, 0.6, 0.6)
 _CELLS = 100  # About how many of a crop's lie in cores; keeps the loss near 1.
 _GAP_SHARE = 0.2  # Of a line's core, which may lie between its words.
 
@@ -18,6 +16,7 @@ def word_loss(cells: Tensor, targets: Tensor, weights: Tensor, in_lines: Tensor)
     Logits cost their cross-entropy and shapes their absolute error. Facing costs its squared
     error, so that where it is in doubt it shrinks, and the word's neighbours decide.
     """
+    targets = targets.to(cells.dtype)
     logits = binary_cross_entropy_with_logits(
         cells[..., :LOGITS], targets[..., :LOGITS], reduction="none"
     )
@@ -25,7 +24,7 @@ def word_loss(cells: Tensor, targets: Tensor, weights: Tensor, in_lines: Tensor)
     errors = torch.cat(
         [logits, misses[..., LOGITS : FACING.start].abs(), misses[..., FACING].square()], -1
     )
-    weights = weights * weights.new_tensor(_CHANNEL_WEIGHTS)
+    weights = weights.to(cells.dtype, copy=True)
     with torch.no_grad():
         doubted = torch.where(in_lines, cells[..., CORE], torch.nan).flatten(1)
         gaps = doubted < doubted.nanquantile(_GAP_SHARE, dim=1, keepdim=True)

@@ -24,14 +24,17 @@ class Muon(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
         (group,) = self.param_groups
+        rate = torch.as_tensor(group["lr"])
+        kept = 1 - rate * self._weight_decay
         for kernel in group["params"]:
             momentum = self.state[kernel].setdefault("momentum", torch.zeros_like(kernel))
             ahead = kernel.grad.lerp(momentum.lerp_(kernel.grad, 1 - _MOMENTUM), _MOMENTUM)
             ahead = ahead.permute(0, 2, 3, 1)  # As it lies in memory.
             update = _orthogonalised(ahead.flatten(1).to(self._dtype))
-            kernel.mul_(1 - group["lr"] * self._weight_decay).sub_(
+            kernel.mul_(kept).addcmul_(
                 update.reshape(ahead.shape).permute(0, 3, 1, 2),
-                alpha=group["lr"] * 0.2 * max(update.shape) ** 0.5,
+                rate,
+                value=-0.2 * max(update.shape) ** 0.5,
             )
 
 

@@ -20,7 +20,8 @@ from textdet_torch.geometry.candidates import Candidates
 from textdet_torch.models.run import Run
 from textdet_torch.models.threshold import OperatingPoint, choose_threshold, operating_points
 from textdet_torch.models.words.crops import Cropping, WordCrops
-from textdet_torch.models.words.initialisation import new_network
+from textdet_torch.models.words.echo import Echo
+from textdet_torch.models.words.initialisation import new_network, widened
 from textdet_torch.models.words.mistakes import Critic
 from textdet_torch.models.words.network import BLOCK, WordNetwork
 from textdet_torch.models.words.normalisation import add_batch_norm
@@ -60,11 +61,15 @@ class WordRecipe:
     cool_share: float = 0.7
     keep: str = "best"
     batch_norm: bool = True
+    repeats: int = 1
+    widen_to: tuple[int, int, int] | None = None
     architecture: Architecture = Architecture()  # noqa: RUF009
 
     def __post_init__(self) -> None:
         check_vocab(self.vocab)
         require(min(self.steps, self.batch_size) > 0, "model.steps and batch_size must be positive")
+        whole = self.repeats > 0 and self.batch_size % self.repeats == 0
+        require(whole, "model.repeats must divide model.batch_size")
         require(self.learning_rate > 0, "model.learning_rate must be positive")
         for name in ("synthetic_share", "turned_share", "mined_share", "cool_share"):
             require(0 <= getattr(self, name) <= 1, f"model.{name} must be from 0 to 1")
@@ -89,7 +94,7 @@ class WordRecipe:
         )
         cropping = Cropping(
             self.crop,
-            self.batch_size,
+            self.batch_size // self.repeats,
             self.synthetic_share,
             self.turned_share,
             settings.heights,
@@ -104,6 +109,8 @@ class WordRecipe:
             network: WordNetwork = copy.deepcopy(run.initial.network)  # type: ignore[assignment]
         else:
             network = new_network(settings, crops, run.seed, self.filters == "kmeans")
+        if self.widen_to:
+            network = widened(network, self.widen_to, run.seed)
         best: Best | None = None
         network.to(run.device)
         if run.initial and self.keep == "best":
@@ -146,8 +153,9 @@ class WordRecipe:
             pin_memory=on_gpu,
             generator=torch.Generator(),
         )
+        echo = Echo(self.repeats, run.seed, run.device)
         for batch in tqdm(batches, "training", self.steps, initial=trainer.step, disable=None):
-            run_apart(partial(trainer.learn, *batch))
+            run_apart(partial(trainer.learn, *echo(batch)))
             if trainer.step * _VALIDATIONS % self.steps < _VALIDATIONS:
                 network = run_apart(partial(trainer.result, _usual_pixels(crops, trainer.step)))
                 if run_apart(partial(_has_diverged, network, batch[0][:4].to(run.device))):
@@ -170,7 +178,7 @@ class WordRecipe:
             return self.workers
         cores = available_cores()
         # On a CPU, cutting crops is about a sixth of the work.
-        return min(12, cores - 1) if device.type == "cuda" else (cores + 4) // 6
+        return min(15, cores - 1) if device.type == "cuda" else (cores + 4) // 6
 
     def _state_path(self, run: Run) -> Path:
         digest = hashlib.sha256(repr((replace(self, workers=None), run.seed)).encode())

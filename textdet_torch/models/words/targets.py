@@ -20,6 +20,8 @@ _NEAR_MISS = 1.3  # Text this much too small or too large may go either way.
 _LEAST_TRACE = 1.2  # In pixels. Smaller text cannot be told from a smudge.
 _THINNEST = np.array([0.25, 0.55])  # Of a type size: what "|" and "-" are widened to.
 _CELLS_A_CROP = 150  # A crop with more in cores counts as if it had only some more than this.
+# Core, finer, enlarge, two links, offset, length, height, axis, facing.
+_CHANNEL_WEIGHTS = np.float32([1.0, 0.2, 0.05, 0.3, 0.3, 1.2, 1.2, 0.5, 1.0, 0.5, 0.5, 0.6, 0.6])
 
 
 class Runs(NamedTuple):
@@ -125,7 +127,7 @@ def word_targets(
     crowding = (
         targets[..., head.CORE].sum((1, 2)) + targets[..., head.FINER].sum((1, 2)) / 4
     ) / _CELLS_A_CROP
-    weights *= crowding.clip(1)[:, None, None, None] ** -0.6
+    weights *= crowding.clip(1)[:, None, None, None] ** -0.6 * _CHANNEL_WEIGHTS
     return targets, weights, in_lines.reshape(shape)
 
 

@@ -1,8 +1,10 @@
 """Gradient descent for the word network, with a state that can be saved and resumed."""
 
 import copy
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from importlib.util import find_spec
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -14,8 +16,10 @@ from textdet_torch.models.words.network import WordNetwork
 from textdet_torch.models.words.normalisation import folded
 from textdet_torch.models.words.state import under
 from textdet_torch.runtime.cores import map_on_cores
+from textdet_torch.runtime.recording import Recorded
 
 _CPU_PART_PIXELS = 300_000  # A part of a batch whose activations stay in the cache.
+_WORTH_COMPILING = 10_000  # Steps on a GPU. It takes about a minute.
 
 
 @dataclass(frozen=True)
@@ -51,26 +55,23 @@ class WordTrainer:
         kernels = [p for p in self._trained if p.ndim == 4 and p is not network.output.weight]
         others = [p for p in self._trained if p.ndim != 4 or p is network.output.weight]
         dtype = torch.bfloat16 if self._use_bfloat16 else torch.float32
+        on_gpu = self._device.type == "cuda"
+        compiled = on_gpu and schedule.steps >= _WORTH_COMPILING and bool(find_spec("triton"))
         # Several optimisers, so that the cores can share their work.
         self._optimisers: list[torch.optim.Optimizer] = [
             *(Muon(kernels[n::4], 0.05, dtype) for n in range(4)),
-            torch.optim.AdamW(others, weight_decay=0, fused=True),
+            torch.optim.AdamW(others, weight_decay=0, fused=True, capturable=compiled),
         ]
+        self._map: Callable[..., Iterable[Any]] = map if on_gpu else map_on_cores
+        self._rate = torch.zeros((), device=self._device if compiled else "cpu")  # For a recording.
+        self._forward = torch.compile(network, dynamic=False) if compiled else network
+        self._descend = Recorded(self._step, self._device) if compiled else self._step
 
     def learn(self, *batch: Tensor) -> Tensor:
-        """Take one step on a batch from :class:`WordCrops`, and return its loss."""
-        batch = tuple(part.to(self._device, non_blocking=True) for part in batch)
-        results = map_on_cores(self._gradients, self._parts(batch))
-        loss, *gradients = results[0]
-        for other in results[1:]:
-            torch._foreach_add_([loss, *gradients], other)
-        torch._foreach_div_([loss, *gradients], len(batch[0]))
-        for trained, gradient in zip(self._trained, gradients, strict=True):
-            trained.grad = gradient
+        """Take one step on a batch from :class:`WordCrops`, on the device. Returns its loss."""
         self.step += 1
-        for optimiser in self._optimisers:
-            optimiser.param_groups[0]["lr"] = self._schedule.rate(self.step)
-        map_on_cores(lambda optimiser: optimiser.step(), self._optimisers)
+        self._rate.fill_(self._schedule.rate(self.step))
+        loss = self._descend(*batch)
         if self.step % 4 == 0 or self.step == self._schedule.steps:
             share = min(1, max(40 / self.step, 0.002))
             averaged, current = (
@@ -79,11 +80,23 @@ class WordTrainer:
             torch._foreach_lerp_(averaged, current, share)
         return loss
 
+    def _step(self, *batch: Tensor) -> Tensor:
+        (loss, *gradients), *others = self._map(self._gradients, self._parts(batch))
+        for other in others:
+            torch._foreach_add_([loss, *gradients], other)
+        torch._foreach_div_([loss, *gradients], len(batch[0]))
+        for trained, gradient in zip(self._trained, gradients, strict=True):
+            trained.grad = gradient
+        for optimiser in self._optimisers:
+            optimiser.param_groups[0]["lr"] = self._rate
+        list(self._map(lambda optimiser: optimiser.step(), self._optimisers))
+        return loss
+
     def _gradients(self, part: Sequence[Tensor]) -> list[Tensor]:
         """The summed loss, and then its gradients."""
         pixels, *wanted = part
-        with torch.autocast(self._device.type, torch.bfloat16, enabled=self._use_bfloat16):
-            outputs = self.network(pixels.permute(0, 3, 1, 2))
+        with torch.autocast(self._device.type, torch.bfloat16, self._use_bfloat16, False):
+            outputs = self._forward(pixels.permute(0, 3, 1, 2))
         cells = HEADS[self.network.settings.architecture.head].describe(
             outputs.transpose(0, 1).float()
         )
