@@ -24,7 +24,7 @@ from textdet_torch.models.words.sources import Library, Source, Stream
 from textdet_torch.models.words.targets import BLURRED, IGNORED, Runs, word_targets
 from textdet_torch.runtime.pyramid import border_colour, level_for
 
-_PIXELS_A_SCENE = 1_000_000  # How much is cut from a generated image before it is dropped.
+_CROPS_A_SCENE = 32.5  # How many are cut from a generated image before it is dropped.
 # Signs, hard scenes, screens, pages and scans, and how often their crops aim at a word.
 _GENERATED_SHARES = np.array([0.35, 0.16, 0.29, 0.1, 0.1])
 _AROUND_WORDS = (0.92, 0.35, 0.9, 0.9, 0.9)
@@ -95,9 +95,9 @@ class WordCrops(torch.utils.data.Dataset[tuple[np.ndarray, ...]]):
             return self._library[sample], aimed, False
         kind = int(np.searchsorted(_GENERATED_SHARES.cumsum()[:-1], rng.random()))
         turn, lane = divmod(step, cropping.lanes)
-        cut = turn * cropping.batch_size * self._size.prod() * cropping.synthetic_share
+        cut = turn * cropping.batch_size * cropping.synthetic_share
         source = self._streams[kind].draw(
-            rng, lane, cut * _GENERATED_SHARES[kind] / _PIXELS_A_SCENE
+            rng, lane, cut * _GENERATED_SHARES[kind] / _CROPS_A_SCENE
         )
         return source, rng.random() < _AROUND_WORDS[kind], True
 
