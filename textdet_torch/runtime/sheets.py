@@ -11,28 +11,8 @@ from typing import NamedTuple
 from textdet_torch.runtime.tiles import Layout
 
 _WIDTHS = (64, 128, 192, 256, 320, 416, 512, 704, 1024, 1344, 1664)
-_HEIGHTS = (
-    32,
-    64,
-    96,
-    128,
-    160,
-    192,
-    224,
-    256,
-    288,
-    336,
-    384,
-    448,
-    512,
-    608,
-    720,
-    864,
-    1024,
-    1216,
-    1440,
-    1712,
-)
+_HEIGHTS = (*range(32, 289, 32), 336, 384, 448, 512, 608, 720, 864, 1024, 1216, 1440, 1712)
+_BATCHED_SIDES = (256, 512, 1024)  # To a GPU, a new shape costs more than many blank pixels.
 
 
 class Sheet(NamedTuple):
@@ -101,6 +81,7 @@ def _snug(
     bottom = max(y + sizes[tile][0] for tile, y, _ in placed)
     right = max(x + sizes[tile][1] for tile, _, x in placed)
     if layout.few_shapes:
-        bottom = min(s for s in (*_HEIGHTS, side) if s >= bottom)
-        right = min(s for s in (*_WIDTHS, side) if s >= right)
+        heights, widths = (_BATCHED_SIDES,) * 2 if layout.batch_pixels else (_HEIGHTS, _WIDTHS)
+        bottom = min(s for s in (*heights, side) if s >= bottom)
+        right = min(s for s in (*widths, side) if s >= right)
     return Sheet((bottom, right), placed)

@@ -233,7 +233,7 @@ class Panel:
         """A few large lines with room around them: titles, formulas and addresses."""
         rng, y = self._rng, float(self._top)
         while True:
-            em = log_uniform(rng, 14, 64)
+            em = log_uniform(rng, 12, 64)
             type_ = self._new_type(pick(rng, ["plain", "plain", "latin"]), em / self._em)
             y += em * rng.uniform(1.2, 2.6)
             if y > self._bottom - 0.3 * em:

@@ -91,7 +91,7 @@ class SceneGenerator:
             )
         script = script or self._fonts.script(rng, _LATIN_SHARE)
         type_, tokens = self._type(rng, script), wording.words(rng, script, rng.random() < 0.15)
-        stacked_share = {"latin": 0.08, "han": 0.2, "japanese": 0.3, "korean": 0.12}.get(script, 0)
+        stacked_share = {"latin": 0.12, "han": 0.2, "japanese": 0.3, "korean": 0.12}.get(script, 0)
         if rng.random() < stacked_share:
             return _columns(rng, type_, script)
         if rng.random() < 0.24:
@@ -149,7 +149,7 @@ def _lines(
 
 def _columns(rng: np.random.Generator, type_: Type, script: str) -> TextBlock | None:
     compositor, across = Compositor(), rng.uniform(1.4, 2.2)
-    pitch = rng.uniform(0.82, 1.15) if script == "latin" else rng.uniform(1, 1.25)
+    pitch = rng.uniform(0.82, 1.3) if script == "latin" else rng.uniform(1, 1.25)
     for column in range(1 if script == "latin" else pick(rng, [1, 1, 2, 3])):
         token = (SCRIPTS[script].word(rng) + SCRIPTS[script].word(rng))[: rng.integers(3, 11)]
         compositor.column(type_, token.upper(), (column * across * _EM, 0), pitch)
