@@ -164,6 +164,8 @@ def test_a_missing_triton_or_compiler_gets_one_line(linear, sign, card, monkeypa
     monkeypatch.setattr(triton, "project_kernel", NoCompiler())
     with pytest.raises(TextDetError, match=r"^[^\n]*C compiler[^\n]*$"):
         TextDetector(linear, "cuda", "fused").detect(sign[0])
+    by_default, plain = (TextDetector(linear, "cuda", name) for name in ("auto", "plain"))
+    assert_same_words(by_default.detect(sign[0]), plain.detect(sign[0]), 0)
     monkeypatch.setattr("textdet_torch.models.windows.scorers.find_spec", lambda name: None)
     with pytest.raises(TextDetError, match="pip install triton"):
         TextDetector(linear, "cuda", "fused")

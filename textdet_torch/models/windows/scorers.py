@@ -1,6 +1,8 @@
 """The ways to score every window of a list of images."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from importlib.util import find_spec
 from itertools import product
 from typing import TypeAlias
@@ -9,7 +11,7 @@ import torch
 from torch import Tensor
 
 from textdet_torch.dictionary.encoder import MID_GREY
-from textdet_torch.errors import install_hint, require
+from textdet_torch.errors import TextDetError, install_hint, require
 from textdet_torch.models.windows.kernels.linear_cpu import FusedCpuScorer
 from textdet_torch.models.windows.kernels.two_layer_cpu import SampledScorer
 from textdet_torch.models.windows.linear import LinearNetwork
@@ -29,10 +31,14 @@ _EDGE = WINDOW - 1
 def make_scorer(network: WindowNetwork, device: torch.device, options: Options) -> Scorer:
     """A function from (H, W, 1) uint8 images to their grids of window scores.
 
-    ``"fused"`` is one kernel on a CPU and another on a GPU. ``"auto"`` takes it on a CPU only,
-    since the GPU kernel has not been run on a card.
+    ``"fused"`` is one kernel on a CPU and another on a GPU. ``"auto"`` takes it where it can run.
     """
     on_cpu = device.type == "cpu"
+    if options.backend == "auto" and not on_cpu:
+        with suppress(TextDetError):
+            scorer = make_scorer(network, device, replace(options, backend="fused"))
+            scorer([torch.zeros((WINDOW, WINDOW, 1), dtype=torch.uint8, device=device)])
+            return scorer
     fused = options.backend == "fused" or (options.backend == "auto" and on_cpu)
     strides = (1, 2) if on_cpu and fused and isinstance(network, LinearNetwork) else (1,)
     require(options.stride in strides, "stride=2 needs the linear model's fused backend on a CPU")

@@ -96,9 +96,7 @@ class WordCrops(torch.utils.data.Dataset[tuple[np.ndarray, ...]]):
         kind = int(np.searchsorted(_GENERATED_SHARES.cumsum()[:-1], rng.random()))
         turn, lane = divmod(step, cropping.lanes)
         cut = turn * cropping.batch_size * cropping.synthetic_share
-        source = self._streams[kind].draw(
-            rng, lane, cut * _GENERATED_SHARES[kind] / _CROPS_A_SCENE
-        )
+        source = self._streams[kind].draw(rng, lane, cut * _GENERATED_SHARES[kind] / _CROPS_A_SCENE)
         return source, rng.random() < _AROUND_WORDS[kind], True
 
     def _crops(self, rng: np.random.Generator, step: int) -> Iterator[tuple[np.ndarray, Runs]]:

@@ -4,7 +4,7 @@ import copy
 import hashlib
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -120,15 +120,19 @@ class WordRecipe:
                 operating_points(run.validation, found, [settings.threshold])[0],
             )
             log.info("Before fine-tuning, on validation: %s", best[1])
+        usual = []  # Batches to measure the layers' statistics on.
         if self.batch_norm:
-            add_batch_norm(network, _usual_pixels(crops, 0) if run.initial else None)
+            after = range(self.steps, self.steps + min(self.steps, _MEASURED_BATCHES))
+            usual = [pixels.clone() for pixels, *_ in _batches(crops, after, workers, run.device)]
+            add_batch_norm(network, usual if run.initial else None)
         network.requires_grad_().encoder.dictionary.requires_grad_(self.filters == "trained")
         trainer = WordTrainer(network, Schedule(self.steps, self.learning_rate, self.cool_share))
         state = self._state_path(run)
         if state.exists():
             best = _resume(trainer, best, load_state(state))
             log.info("Resuming at step %d of %d", trainer.step, self.steps)
-        network, point = self._descend(trainer, crops, workers, run, best, state)
+        batches = _batches(crops, range(trainer.step, self.steps), workers, run.device)
+        network, point = self._descend(trainer, batches, usual, run, best, state)
         log.info("After training, on validation: %s", point)
         network.settings = replace(network.settings, threshold=point.threshold)
         state.unlink(missing_ok=True)
@@ -137,27 +141,18 @@ class WordRecipe:
     def _descend(
         self,
         trainer: WordTrainer,
-        crops: WordCrops,
-        workers: int,
+        batches: Iterable[list[Tensor]],
+        usual: list[Tensor],
         run: Run,
         best: Best | None,
         state: Path,
     ) -> Best:
         saved_at, choosing = time.monotonic(), best is not None
-        steps, on_gpu = range(trainer.step, self.steps), run.device.type == "cuda"
-        batches = torch.utils.data.DataLoader(
-            crops,
-            None,
-            sampler=steps,
-            num_workers=workers,
-            pin_memory=on_gpu,
-            generator=torch.Generator(),
-        )
         echo = Echo(self.repeats, run.seed, run.device)
         for batch in tqdm(batches, "training", self.steps, initial=trainer.step, disable=None):
             run_apart(partial(trainer.learn, *echo(batch)))
             if trainer.step * _VALIDATIONS % self.steps < _VALIDATIONS:
-                network = run_apart(partial(trainer.result, _usual_pixels(crops, trainer.step)))
+                network = run_apart(partial(trainer.result, usual))
                 if run_apart(partial(_has_diverged, network, batch[0][:4].to(run.device))):
                     require(choosing, _DIVERGED)
                     log.warning(_DIVERGED)
@@ -190,11 +185,16 @@ class WordRecipe:
         return run.resume_folder / f"words-{digest.hexdigest()[:16]}.state"
 
 
-def _usual_pixels(crops: WordCrops, step: int) -> Iterator[Tensor]:
-    """Enough batches to measure a layer's statistics on."""
-    return (
-        torch.from_numpy(crops[step + n][0])
-        for n in range(min(_MEASURED_BATCHES, step or _MEASURED_BATCHES))
+def _batches(
+    crops: WordCrops, steps: range, workers: int, device: torch.device
+) -> Iterable[list[Tensor]]:
+    return torch.utils.data.DataLoader(
+        crops,
+        None,
+        sampler=steps,
+        num_workers=workers,
+        pin_memory=device.type == "cuda",
+        generator=torch.Generator(),
     )
 
 
