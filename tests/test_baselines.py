@@ -25,9 +25,9 @@ from textdet_torch.models.windows.two_layer import TwoLayerNetwork
 
 def test_many_images_bring_no_more_region_examples(scenes, monkeypatch):
     network = EdgeGabor(WindowSettings())
-    few = regions.labelled_descriptions(network, scenes.train[:2], 150, 0)[1]
+    few = regions.labelled_descriptions(network, scenes.train[:1] * 2, 150, 0)[1]
     monkeypatch.setattr(regions, "_MOST_IMAGES", 2)
-    many = regions.labelled_descriptions(network, scenes.train[:2] * 5, 150, 0)[1]
+    many = regions.labelled_descriptions(network, scenes.train[:1] * 10, 150, 0)[1]
     assert len(many) == pytest.approx(len(few), rel=0.3)
     assert many.mean() == pytest.approx(few.mean(), abs=0.15)
 

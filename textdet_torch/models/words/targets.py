@@ -21,7 +21,9 @@ _LEAST_TRACE = 1.2  # In pixels. Smaller text cannot be told from a smudge.
 _THINNEST = np.array([0.25, 0.55])  # Of a type size: what "|" and "-" are widened to.
 _CELLS_A_CROP = 150  # A crop with more in cores counts as if it had only some more than this.
 # Core, finer, enlarge, two links, offset, length, height, axis, facing.
-_CHANNEL_WEIGHTS = np.float32([1.0, 0.2, 0.05, 0.3, 0.3, 1.2, 1.2, 0.5, 1.0, 0.5, 0.5, 0.6, 0.6])
+_CHANNEL_WEIGHTS = np.array(
+    [1.0, 0.2, 0.05, 0.3, 0.3, 1.2, 1.2, 0.5, 1.0, 0.5, 0.5, 0.6, 0.6], "f4"
+)
 
 
 class Runs(NamedTuple):
