@@ -113,9 +113,8 @@ def test_output_can_be_trained_on(textdet, photos, detector, kind):
     assert Path(out).read_text() == textdet("detect", "photos", "--format", kind)[1]
     samples = folder(photos, None, 1, 0).test
     assert [len(sample.words) for sample in samples] == [5, 5, 0, 5]
-    np.testing.assert_allclose(
-        to_boxes(samples[0].words), detector.detect(NAMES[0]).boxes, atol=0.1
-    )
+    found = detector.detect(NAMES[0]).outlines
+    np.testing.assert_allclose(to_boxes(samples[0].words), to_boxes(found), atol=0.1)
 
 
 def test_icdar_submission(textdet, photos, detector):

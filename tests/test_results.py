@@ -8,6 +8,8 @@ from helpers import ROOT, arc
 from PIL import Image
 
 from textdet_torch import TextDetError, Words
+from textdet_torch.geometry.boxes import areas
+from textdet_torch.geometry.outlines import POINTS, resample
 from textdet_torch.geometry.rectangles import rectangles_of
 
 
@@ -33,11 +35,12 @@ def test_words_slice_like_an_array(words, which, kept):
 def test_the_mask_holds_the_ink_and_little_else(words, sign):
     ink = np.array(sign[0].convert("L")) < 128
     assert words.mask()[ink].mean() > 0.995
-    assert words.mask().mean() < words.mask(0.2).mean() < 0.4
+    assert words.mask().sum() < 1.3 * areas(sign[1]).sum()
+    assert (words.mask(0.2) > words.mask()).any()
 
 
 def test_a_row_comes_back_whole(words):
-    outlines = np.concatenate([words.outlines[1:], arc()[None]])
+    outlines = np.concatenate([resample(words.polygons[1:], POINTS), arc()[None]])
     words = replace(words, outlines=outlines, polygons=rectangles_of(outlines))
     row = json.loads(json.dumps(words.to_row()))
     assert ["outline" in word for word in row["words"]] == [False] * 4 + [True]

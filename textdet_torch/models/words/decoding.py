@@ -264,7 +264,8 @@ def _fitted(
     squat = (arches * sums[4:6] - overlap * sums[:2]) / (arches * rounds - overlap * overlap)
     bulge, sway = (sums[:2] - overlap * squat) / arches, sums[2:4] / waves
     taper = sums[6] / (sums[10] + 0.05)
-    excess = torch.stack([_dot(bulge, down), 0.6 * _dot(sway, down), taper]).abs().amax(0)
+    # One descender looks like a slight S or taper, so those must be clearer than an arch.
+    excess = torch.stack([_dot(bulge, down), 0.6 * _dot(sway, down), 0.6 * taper]).abs().amax(0)
     shaped = (excess > rules.bend * height) & (_dot(chord, chord) > 2 * height.square())
     t = torch.linspace(0, 1, _PAIRS, dtype=height.dtype, device=height.device)[:, None]
     slope = 2 * t - 1
