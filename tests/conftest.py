@@ -17,6 +17,14 @@ from textdet_torch.models.run import Run
 from textdet_torch.models.windows.recipe import WindowRecipe
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Keep a file's tests in one process, and those that need the slow export too."""
+    for item in items:
+        group = "exported" if "exported" in item.fixturenames else item.path.stem
+        item.add_marker(pytest.mark.xdist_group(group))
+
+
 @pytest.fixture(scope="session")
 def detector():
     return TextDetector.load(device="cpu")

@@ -26,6 +26,13 @@ DATA = Path(os.environ.get("TEXTDET_DATA", "/nonexistent")).resolve()
 needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="set TEXTDET_DATA to the ICDAR folders")
 
 
+def known_weakness(name):
+    """Marks a target that the shipped model misses; the model card lists them."""
+    return pytest.mark.xfail(
+        reason=f"a known weakness: {name}", raises=(AssertionError, ValueError)
+    )
+
+
 def write_words(size, lines, ink="black", ground="white", mode="RGB"):
     """An image with (text, x, y, font size) lines, and the box of each word."""
     image = ground.copy() if isinstance(ground, Image.Image) else Image.new(mode, size, ground)

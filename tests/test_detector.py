@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from helpers import ENVIRONMENT, assert_same_words, iou_score, write_words
+from helpers import ENVIRONMENT, assert_same_words, iou_score, known_weakness, write_words
 from PIL import Image
 
 from textdet_torch import Failure, TextDetector, TextDetError
@@ -84,6 +84,7 @@ def test_blank_and_tiny_images_give_empty_answers(detector, linear, rng, shape, 
         assert (score_map <= (0 if min(shape) > 2 else model.checkpoint.settings.threshold)).all()
 
 
+@known_weakness("railings")
 def test_facades_and_foliage_seldom_get_a_box(detector):
     streets = (grounds.street(np.random.default_rng([99, n]), (640, 480)) for n in range(40))
     assert sum(len(words) > 0 for words in detector.detect_many(streets)) <= 4

@@ -50,9 +50,14 @@ def export_onnx(checkpoint: Checkpoint, out: Path, overwrite: bool) -> None:
             dynamic_shapes=(form.axes,),
             opset_version=OPSET,
             dynamo=True,
+            optimize=False,  # Its rewriting is slow, and runtimes do their own.
             verbose=False,
         )
     assert program is not None
+    from onnxscript import optimizer
+
+    optimizer.fold_constants(program.model)
+    optimizer.remove_unused_nodes(program.model)
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()  # Stack traces, which name the user's folders.
     program.model.graph.metadata_props.clear()

@@ -20,6 +20,7 @@ _ON_SCREENS = (
     + ["table"] * 4
     + ["menu"] * 3
     + ["slide"] * 3
+    + ["links"] * 2
     + ["chart", "form", "sparse", "picture"]
 )
 _ON_PAPER = (

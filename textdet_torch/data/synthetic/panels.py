@@ -229,6 +229,13 @@ class Panel:
             )
         self._print()
 
+    def links(self) -> None:
+        """Long addresses and paths, which without spaces look more like a pattern than words."""
+        type_ = self._new_type(pick(self._rng, ["plain", "plain", "monospace"]), script="latin")
+        for y in self._rows(log_uniform(self._rng, 1.3, 9)):
+            self._line(type_, wording.long_address, self._left, y, self._right - self._left, 0, 1)
+        self._print(marked=pick(self._rng, [0, 0, 0.5]), coloured=pick(self._rng, [0, 0.5]))
+
     def slide(self) -> None:
         """A few large lines with room around them: titles, formulas and addresses."""
         rng, y = self._rng, float(self._top)

@@ -98,6 +98,12 @@ def address(rng: np.random.Generator) -> str:
     return _filled(rng, _ADDRESSES, name)
 
 
+def long_address(rng: np.random.Generator) -> str:
+    """One so long that from its middle neither end can be seen."""
+    parts = [pick(rng, [_identifier, _identifier, name])(rng) for _ in range(rng.integers(4, 14))]
+    return pick(rng, ["https://", "", "/"]) + "".join(p + pick(rng, "////_-.") for p in parts)[:-1]
+
+
 def formula(rng: np.random.Generator) -> str:
     """A term or a sign of an equation, set with spaces."""
     return pick(rng, _SIGNS) if rng.random() < 0.4 else pick(rng, [number, characters])(rng)

@@ -105,7 +105,7 @@ class TritonLinearNetwork:
                     **CONSTANTS,
                     num_warps=WARPS,
                 )
-        except (RuntimeError, OSError, CalledProcessError) as error:
+        except (AssertionError, RuntimeError, OSError, CalledProcessError) as error:
             if isinstance(error, torch.OutOfMemoryError):
                 raise
             cause = str(error).strip().partition("\n")[0]
