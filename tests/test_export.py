@@ -71,7 +71,7 @@ def test_window_networks_take_any_batch_and_size(textdet, rng, kind):
         if name.endswith(("dictionary", "svm_weight")):
             value.normal_(0, 0.2)
     Checkpoint(kind, network).save(Path("model"))
-    for _ in range(1 + (kind == "linear")):  # An earlier export is replaced.
+    for _ in range(1 + (kind == "two_layer")):  # An earlier export is replaced.
         assert textdet("export", "--out", "model.onnx", "--model", "model")[0] == 0
     session = onnxruntime.InferenceSession("model.onnx")
     for shape in [(1, 1, 32, 32), (3, 1, 45, 120)]:
