@@ -63,7 +63,7 @@ def test_every_dependency_is_used_and_pinned():
     listed = {line.partition(">")[0] for line in project["dependencies"]}
     providers = packages_distributions()
     used = {name.lower() for _, module in imports() for name in providers.get(module[0], ())}
-    extras = {"pillow_heif", "ray"}
+    extras = {"onnxscript", "pillow_heif", "ray"}
     brought_along = {"omegaconf", "triton"}  # By Hydra and PyTorch, which choose their versions.
     assert listed == used - extras - brought_along - {"textdet-torch", "textdet_torch"}
     assert listed == {
