@@ -28,9 +28,7 @@ needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="set TEXTDET_DATA to t
 
 def known_weakness(name):
     """Marks a target that the shipped model misses; the model card lists them."""
-    return pytest.mark.xfail(
-        reason=f"a known weakness: {name}", raises=(AssertionError, ValueError)
-    )
+    return pytest.mark.xfail(reason=f"a known weakness: {name}", raises=AssertionError)
 
 
 def write_words(size, lines, ink="black", ground="white", mode="RGB"):

@@ -31,13 +31,13 @@ def test_a_page_full_of_small_text_at_any_size_and_shape(detector, size, font_si
     assert iou_score(truth, detector.detect(image).boxes).recall >= 0.93
 
 
-@known_weakness("long addresses")
-@pytest.mark.parametrize("x", [40, 2500, 5600])
+@pytest.mark.parametrize("x", [40, pytest.param(2500, marks=known_weakness("addresses")), 5600])
 def test_a_long_address_is_not_cut_at_a_tile_or_a_close_up(detector, x):
     address = "https://example.org/" + "archive/2019/reports/annual_summary/" * 3
     image, (truth,) = write_words((7000, 400), [(address[:120], x, 190, 15)])
-    (box,) = detector.detect(image).boxes
-    np.testing.assert_allclose(box, truth, atol=5)
+    boxes = detector.detect(image).boxes
+    assert len(boxes) == 1
+    np.testing.assert_allclose(boxes[0], truth, atol=5)
 
 
 @pytest.mark.parametrize("quarters", [1, 2, 3])
@@ -70,8 +70,9 @@ def test_stacked_letters_are_one_word(detector):
     image, font = Image.new("RGB", (300, 420), "white"), ImageFont.truetype(FONT, 48)
     for number, letter in enumerate("HOTEL"):
         ImageDraw.Draw(image).text((150, 100 + 54 * number), letter, "black", font, "ms")
-    (box,) = detector.detect(image).boxes
-    np.testing.assert_allclose(box, ImageOps.invert(image).getbbox(), atol=10)
+    boxes = detector.detect(image).boxes
+    assert len(boxes) == 1
+    np.testing.assert_allclose(boxes[0], ImageOps.invert(image).getbbox(), atol=10)
 
 
 @pytest.mark.parametrize("font_size", [pytest.param(14, marks=known_weakness("lone letters")), 30])
