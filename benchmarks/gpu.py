@@ -50,10 +50,8 @@ def train(model: str, dataset: datasets.Dataset, device: str, **changes: int) ->
 
 
 def agreement(checkpoint: Checkpoint, device: str, backend: str, images: list[np.ndarray]) -> Row:
-    reference, detector = (
-        TextDetector(checkpoint, "cpu", "plain"),
-        TextDetector(checkpoint, device, backend),
-    )
+    reference = TextDetector(checkpoint, "cpu", "plain")
+    detector = TextDetector(checkpoint, device, backend)
     pairs = zip(detector.detect_many(images), map(reference.detect, images), strict=True)
     same = pool(
         match_outlines(b.outlines, a.outlines, no_outlines()) for a, b in pairs if len(a) + len(b)

@@ -160,10 +160,8 @@ def main() -> None:
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--model", default="pretrained", metavar="FILE")
     arguments = parser.parse_args()
-    sets, detector = (
-        Sets(arguments.root, arguments.split, common.KEPT),
-        TextDetector.load(arguments.model, "cpu"),
-    )
+    sets = Sets(arguments.root, arguments.split, common.KEPT)
+    detector = TextDetector.load(arguments.model, "cpu")
     parts = {
         "order": lambda: (
             (order(detector, arguments.pdfs) + "\n" if arguments.pdfs else "") + growth()

@@ -60,10 +60,8 @@ def main() -> None:
     parser.add_argument("--icdar2003", type=Path, required=True, metavar="DIR")
     parser.add_argument("--out", type=Path, default=Path("outputs/linear"), metavar="DIR")
     arguments = parser.parse_args()
-    dataset, path = (
-        datasets.icdar2003(arguments.icdar2003),
-        arguments.out.resolve() / "model.safetensors",
-    )
+    dataset = datasets.icdar2003(arguments.icdar2003)
+    path = arguments.out.resolve() / "model.safetensors"
     checkpoint = common.trained(path, dataset, "model=linear")
     print(f"Training: {checkpoint.training['seconds']:.0f} s, {common.peak_gigabytes():.1f} GB")
     accuracy = (

@@ -74,10 +74,8 @@ def right_corner(samples: Sequence[Sample], found: Sequence[np.ndarray]) -> floa
     right = []
     for sample, each in zip(samples, found, strict=True):
         words, boxes = pairs_between(to_boxes(sample.words), to_boxes(each))
-        (centres, sizes, angles), (others, _, turns) = (
-            outlines.frames(sample.words[words]),
-            outlines.frames(each[boxes]),
-        )
+        centres, sizes, angles = outlines.frames(sample.words[words])
+        others, _, turns = outlines.frames(each[boxes])
         same = np.hypot(*(centres - others).T) < sizes.min(axis=1) / 2
         right += (np.cos(angles - turns) > 0.7)[same].tolist()
     return float(np.mean(right))
@@ -129,10 +127,8 @@ def main() -> None:
     )
     parser.add_argument("--no-peers", action="store_true")
     arguments = parser.parse_args()
-    sets, detector = (
-        Sets(arguments.root, arguments.split, common.KEPT),
-        TextDetector.load(arguments.model, "cpu"),
-    )
+    sets = Sets(arguments.root, arguments.split, common.KEPT)
+    detector = TextDetector.load(arguments.model, "cpu")
     detectors = {OURS: peers.ours(detector)}
     ways = {
         "fixed": partial(peers.ours, detector, scales="fixed"),

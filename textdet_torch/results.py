@@ -201,10 +201,8 @@ class Words(_Placed):
                     ("block", 0, int),
                 )
             )
-            source, places = (
-                row["image"] if image is None else image,
-                {k: row.get(k) for k in _PLACES},
-            )
+            source = row["image"] if image is None else image
+            places = {k: row.get(k) for k in _PLACES}
             return cls(
                 source,
                 outlines,

@@ -81,10 +81,8 @@ def _in_order(
     waiting: list[tuple[tuple[int, ...], list[Item], int]] = [
         ((number,), block, 0) for number, block in enumerate(blocks)
     ]
-    order, finished = (
-        deque(key for key, _, _ in waiting),
-        dict[tuple[int, ...], list[Outcome] | None](),
-    )
+    order = deque(key for key, _, _ in waiting)
+    finished = dict[tuple[int, ...], list[Outcome] | None]()
     idle, stillborn = list[Any](), 0
     running: dict[Any, tuple[Any, Any]] = {}
 

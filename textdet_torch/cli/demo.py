@@ -36,9 +36,7 @@ def run(arguments: argparse.Namespace) -> int:
     for number, each in enumerate(drawn):
         picture.paste(each, (number * (each.width + 8), 0))
     with atomic_path(out) as scratch, scratch.open("w+b") as file:
-        picture.save(file, kind, quality=90, subsampling=0) if kind == "JPEG" else picture.save(
-            file, kind
-        )
+        picture.save(file, kind, **({"quality": 90, "subsampling": 0} if kind == "JPEG" else {}))
         file.seek(0, 2)
         file.write(_MARK)
     print(f"Wrote {out}", file=sys.stderr)

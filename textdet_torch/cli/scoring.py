@@ -20,9 +20,8 @@ def evaluate_detector(
 ) -> Evaluation:
     """Time covers decoding, the words and, where that is the model's product, the score map."""
     evaluation = Evaluation(MODELS[detector.checkpoint.kind].lead)
-    detector.detect(
-        np.random.default_rng(0).integers(256, size=(64, 64)), scales="fixed"
-    )  # Compiles.
+    noise = np.random.default_rng(0).integers(256, size=(64, 64))
+    detector.detect(noise, scales="fixed")  # Compiles.
     for sample in tqdm(samples, "evaluating", leave=False, disable=None):
         started = time.perf_counter()
         (result,) = detector.examine([page_of(sample.source)], query)

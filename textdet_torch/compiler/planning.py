@@ -156,10 +156,8 @@ class _Planner:
         """The grey pixels, the tones, and each patch's ``1 / sigma``."""
         if self._front is None:
             grey = self.new_map(node.inputs[0], "int16", GREY_UNIT, 1)
-            tones, sigmas = (
-                self.new_map(node, "int16", TONE_UNIT, TONES),
-                self.new_map(node, "float32", 1, 1),
-            )
+            tones = self.new_map(node, "int16", TONE_UNIT, TONES)
+            sigmas = self.new_map(node, "float32", 1, 1)
             self.steps += [Step("grey", grey), Step("tones", tones, grey, sigmas)]
             self._front = grey, tones, sigmas
         return self._front
@@ -181,11 +179,9 @@ class _Planner:
         ceiling: float | None,
         extra: Map | None,
     ) -> None:
-        source, own, bias = (
-            self.stored(node.inputs[0]),
-            node.details["weight"],
-            node.details["bias"],
-        )
+        source = self.stored(node.inputs[0])
+        own = node.details["weight"]
+        bias = node.details["bias"]
         supported(node.details["plain"], "dilated or grouped convolutions")
         supported(node.details["reach"] <= BLOCK, "so wide a convolution")
         supported(own[0].numel() <= _MOST_PRODUCTS, f"sums of over {_MOST_PRODUCTS} products")

@@ -46,11 +46,9 @@ class Value:
     __truediv__, __rtruediv__ = _operator("fdiv", ""), _operator("fdiv", "", swapped=True)
     __floordiv__, __mod__ = _operator("", "udiv"), _operator("", "urem")
 
-    __lshift__, __rshift__, __and__ = (
-        _operator("", "shl"),
-        _operator("", "ashr"),
-        _operator("", "and_"),
-    )
+    __lshift__ = _operator("", "shl")
+    __rshift__ = _operator("", "ashr")
+    __and__ = _operator("", "and_")
 
     def __bool__(self) -> NoReturn:
         raise TypeError("a kernel's values are not known while it is being recorded")

@@ -39,9 +39,8 @@ def folder(root: Path, format: str | None, test_share: float, seed: int) -> Data
                 continue
         samples[annotation.image] = sample, path
     require(samples, f"the {kind} files under {root} annotate no image")
-    if (
-        kind == "yolo"
-    ):  # There an image needs no file to be background, unless none in its split has.
+    if kind == "yolo":
+        # There an image needs no file to be background, unless none in its split has.
         labelled = {_split_named(index.name(image.parent)) for image in samples}
         for image in index.images:
             if image not in samples and _split_named(index.name(image.parent)) in labelled:

@@ -65,9 +65,8 @@ def _filled(annotations: dict[str, Annotation], entries: list[Any], path: Path) 
                 outline = pieces_outline(pieces if isinstance(pieces[0], list) else [pieces])
             else:
                 x, y, width, height = numbers(entry["bbox"])
-                (degrees,) = numbers(
-                    [(entry.get("attributes") or {}).get("rotation", 0)]
-                )  # CVAT's.
+                from_cvat = entry.get("attributes") or {}
+                (degrees,) = numbers([from_cvat.get("rotation", 0)])
                 outline = turned(box_outline(x, y, x + width, y + height), np.radians(degrees))
             annotations[key].add(
                 outline, "", flag(entry.get("iscrowd")) or flag(entry.get("ignore"))
@@ -118,9 +117,8 @@ class CocoIds:
             categories = document.get("categories") or [{"id": 1}]
             text = [c for c in categories if str(c.get("name")).lower() in ("text", "word")]
             used = {entry.get("category_id") for entry in document.get("annotations", [])}
-            self.category = (text or [c for c in categories if c["id"] in used] or categories)[0][
-                "id"
-            ]
+            likely = text or [c for c in categories if c["id"] in used] or categories
+            self.category = likely[0]["id"]
 
     def of(self, name: str) -> Any:
         """The id of the image whose ``file_name`` shares the longest end with the path ``name``."""

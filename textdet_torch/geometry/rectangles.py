@@ -16,10 +16,8 @@ def enclosing_rectangles(outlines: Tensor) -> Tensor:
     (left, right), (top, bottom) = (
         (v.amin(1), v.amax(1)) for v in (x * cos + y * sin, y * cos - x * sin)
     )
-    along, down = (
-        torch.stack([left, right, right, left], 1),
-        torch.stack([top, top, bottom, bottom], 1),
-    )
+    along = torch.stack([left, right, right, left], 1)
+    down = torch.stack([top, top, bottom, bottom], 1)
     return torch.stack([along * cos - down * sin, along * sin + down * cos], 2) + outlines[:, :1]
 
 
@@ -33,7 +31,6 @@ def framed(
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Polygons, outlines and scores of the words that reach ``threshold``, inside the image."""
     polygons = enclosing_rectangles(outlines).clamp(min=0).minimum(size)
-    kept = ((scores >= threshold) & (polygons.amax(1) - polygons.amin(1) >= 2).all(1)).nonzero()[
-        :, 0
-    ]
+    visible = (polygons.amax(1) - polygons.amin(1) >= 2).all(1)
+    kept = ((scores >= threshold) & visible).nonzero()[:, 0]
     return polygons[kept], outlines[kept].clamp(min=0).minimum(size), scores[kept]

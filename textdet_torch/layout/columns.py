@@ -91,9 +91,8 @@ class Cutter:
 
     def _is_prose(self, lines: np.ndarray) -> bool:
         lengths = self._lines[lines, 2] - self._lines[lines, 0]
-        return len(lines) > 1 and 2 * (lengths > _PROSE_LINE * self._heights[lines]).sum() > len(
-            lines
-        )
+        is_long = lengths > _PROSE_LINE * self._heights[lines]
+        return len(lines) > 1 and 2 * is_long.sum() > len(lines)
 
     def _share_rows(self, one: np.ndarray, other: np.ndarray) -> bool:
         few, many = sorted((one, other), key=len)

@@ -137,21 +137,17 @@ def link_words(words: Strips) -> np.ndarray:
         words.centre[w] + sign * rows.direction[row[w]] * words.length[w] / 2
         for w, sign in ((before, 1), (after, -1))
     ]
-    width = (place[after] - place[before] - (words.length[before] + words.length[after]) / 2).clip(
-        0
-    )
+    width = place[after] - place[before] - (words.length[before] + words.length[after]) / 2
     size = extremes(row, words.height, 0)[1][row[before]]
-    gaps = Strips((ends[0] + ends[1]) / 2, rows.direction[row[before]], width, size)
+    gaps = Strips((ends[0] + ends[1]) / 2, rows.direction[row[before]], width.clip(0), size)
     kept = ~_gutters(gaps, row[before], rows)
     return row if kept.all() else groups_of(len(row), before[kept], after[kept])
 
 
 def _gutters(gaps: Strips, row: np.ndarray, rows: Strips) -> np.ndarray:
     """Which gaps between words line up with wide gaps, or margins, in the rows around them."""
-    gutter, possible = (
-        np.zeros(len(row), bool),
-        np.flatnonzero(gaps.length > _NARROWEST_GUTTER * gaps.height),
-    )
+    gutter = np.zeros(len(row), bool)
+    possible = np.flatnonzero(gaps.length > _NARROWEST_GUTTER * gaps.height)
     if len(possible) == 0 or len(rows.length) < 2:
         return gutter
     counts = np.bincount(row)

@@ -31,11 +31,9 @@ class Family(NamedTuple):
 
 def _windows(network: str, recipe: str, usual: str) -> Family:
     expect = f"It makes score maps, so its boxes run words together. An AUC of {usual} is usual."
-    predictor, export, figures = (
-        "predictor:WindowPredictor",
-        "export:onnx_form",
-        "examples:window_figures",
-    )
+    predictor = "predictor:WindowPredictor"
+    export = "export:onnx_form"
+    figures = "examples:window_figures"
     network, predictor, recipe, export, figures = (
         f"windows.{p}" for p in (network, predictor, recipe, export, figures)
     )

@@ -120,9 +120,8 @@ def serve() -> None:
         answers.flush()
 
     with suppress(EOFError, BrokenPipeError):
-        setup = pickle.load(
-            sys.stdin.buffer
-        )  # Read first, so that the parent can go on to the next.
+        # Read first, so that the parent can go on to the next.
+        setup = pickle.load(sys.stdin.buffer)
         from PIL import Image, ImageFile
 
         from textdet_torch.runtime.own_process import set_up_own_process

@@ -50,10 +50,8 @@ def map_pages(
 
     ``process`` and its results must be picklable.
     """
-    cores, batches = (
-        available_cores(),
-        _batches(pages, *(GPU_BATCH if sharing.on_gpu else CPU_BATCH)),
-    )
+    cores = available_cores()
+    batches = _batches(pages, *(GPU_BATCH if sharing.on_gpu else CPU_BATCH))
     first = deque(islice(batches, sharing.workers or cores))
     workers = max(1, len(first))  # With fewer batches than workers, each gets more cores.
     with closing(_Team(process, workers, max(1, cores // workers), sharing.wide)) as team:

@@ -71,9 +71,8 @@ class ImageFile:
 
     def _read_deep_colour(self, frame: int) -> np.ndarray | None:
         """Pillow would keep only the high byte, which is nearly empty in a sensor's 10 bits."""
-        orientation = (
-            1 if self.format == "TIFF" else _orientation(self._image)
-        )  # OpenCV turns TIFFs.
+        # OpenCV turns TIFFs.
+        orientation = 1 if self.format == "TIFF" else _orientation(self._image)
         self._image.load()  # OpenCV would pass off a cut-off file as whole.
         self._file.seek(0)
         data = np.frombuffer(self._file.read(), np.uint8)

@@ -79,9 +79,8 @@ def from_array(source: np.ndarray | torch.Tensor) -> np.ndarray:
         )
     check_size(array.shape[1], array.shape[0])
     if array.dtype != np.uint8:
-        parts = (
-            np.split(array, [-1], axis=2) if array.shape[2] in (2, 4) else [array]
-        )  # Alpha apart.
+        has_alpha = array.shape[2] in (2, 4)
+        parts = np.split(array, [-1], axis=2) if has_alpha else [array]
         array = np.concatenate(list(map(_to_8_bits, parts)), axis=2)
     if array.shape[2] == 1:
         return cv2.cvtColor(np.ascontiguousarray(array), cv2.COLOR_GRAY2RGB)

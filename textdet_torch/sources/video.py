@@ -81,10 +81,8 @@ def _opened(source: File) -> Iterator[tuple[Any, Any]]:
 
 def _shown(container: Any, stream: Any) -> Iterator[tuple[Frame, float]]:
     """Each frame, and when it leaves the screen. A fault is raised after the frames before it."""
-    usual, wide = (
-        float(1 / (stream.average_rate or stream.guessed_rate or 25)),
-        float(stream.sample_aspect_ratio or 1),
-    )
+    usual = float(1 / (stream.average_rate or stream.guessed_rate or 25))
+    wide = float(stream.sample_aspect_ratio or 1)
     start, last, fault = None, None, None
     try:
         for number, picture in enumerate(_pictures(container, stream)):

@@ -263,11 +263,9 @@ class Panel:
 
     def stamp(self) -> None:
         """A word in a frame, pressed at an angle over whatever is there."""
-        rng, type_ = (
-            self._rng,
-            Type(
-                self._fonts.pick(self._rng, "plain"), round(self._em * self._rng.uniform(1.3, 2.2))
-            ),
+        rng = self._rng
+        type_ = Type(
+            self._fonts.pick(self._rng, "plain"), round(self._em * self._rng.uniform(1.3, 2.2))
         )
         self._text.line(
             rng, type_, lambda rng: SCRIPTS["latin"].word(rng).upper(), (0, 0), 1, overflow=True

@@ -38,8 +38,7 @@ def degraded(rng: np.random.Generator, pixels: np.ndarray, blur: float) -> np.nd
     if rng.random() < 0.2:
         pixels = add_noise(rng, pixels, log_uniform(rng, 1, 8))
     if rng.random() < 0.1:
-        file = cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(30, 90))])[
-            1
-        ]
+        quality = int(rng.integers(30, 90))
+        file = cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, quality])[1]
         pixels = np.asarray(cv2.imdecode(file, cv2.IMREAD_COLOR))
     return pixels

@@ -212,18 +212,12 @@ class WordCrops(torch.utils.data.Dataset[tuple[np.ndarray, ...]]):
         view[0, 1], view[1, 0] = rng.normal(0, 0.07 * strength, 2)
         view[0] *= -1 if may_mirror and rng.random() < 0.15 else 1
         if turned:
-            return (
-                rotation(
-                    pick(rng, [quarters + rng.normal(0, 0.03), *rng.uniform(-np.pi, np.pi, 2)])
-                )
-                @ view
-            )
-        return (
-            rotation(
-                rng.uniform(-0.4, 0.4) if rng.random() < 0.3 * strength else rng.normal(0, 0.015)
-            )
-            @ view
-        )
+            angle = pick(rng, [quarters + rng.normal(0, 0.03), *rng.uniform(-np.pi, np.pi, 2)])
+        elif rng.random() < 0.3 * strength:
+            angle = rng.uniform(-0.4, 0.4)
+        else:
+            angle = rng.normal(0, 0.015)
+        return rotation(angle) @ view
 
     def _moved(self, runs: Runs, matrix: np.ndarray) -> Runs:
         """The runs that ``matrix`` brings into the crop."""

@@ -25,14 +25,12 @@ UNIT = 16.0
 REACH = 1.5
 
 CORE, FINER, ENLARGE = range(3)
-LINKS, OFFSET, LENGTH, HEIGHT, AXIS, FACING = (
-    slice(3, 5),
-    slice(5, 7),
-    7,
-    8,
-    slice(9, 11),
-    slice(11, 13),
-)
+LINKS = slice(3, 5)
+OFFSET = slice(5, 7)
+LENGTH = 7
+HEIGHT = 8
+AXIS = slice(9, 11)
+FACING = slice(11, 13)
 LOGITS, CHANNELS = 5, 13
 
 

@@ -90,10 +90,8 @@ class WordNetwork(nn.Module):
         masks[0] = _finer(masks[1])
         if mask is not None:
             rgb = torch.where(interpolate(mask, scale_factor=BLOCK) > 0, rgb, MID_GREY)
-        ceiling, (codes, tones) = (
-            self.settings.architecture.ceiling,
-            encode_colour(rgb, self.encoder),
-        )
+        ceiling = self.settings.architecture.ceiling
+        codes, tones = encode_colour(rgb, self.encoder)
         codes = _activated(codes, ceiling) if ceiling else codes
         codes, tones = (
             _masked(part.to(self.tone.weight.dtype), _finer(masks[0])) for part in (codes, tones)

@@ -79,9 +79,7 @@ class _Cells(NamedTuple):
     before: np.ndarray  # Along the run, back to its start.
     after: np.ndarray
     down: np.ndarray  # From its middle line.
-    distance: (
-        np.ndarray
-    )  # The same, but never negative, and counted to a bend where that is nearer.
+    distance: np.ndarray  # The same but never negative, or to a bend where that is nearer.
     height: np.ndarray
 
     def select(self, which: np.ndarray) -> "_Cells":
@@ -152,10 +150,8 @@ def _cells_near(
     ends = np.stack([edge[run, n] for edge in (top, bottom) for n in (piece, piece + 1)])
     spans = []
     for values, count in ((ends.imag, shape[1]), (ends.real, shape[2])):
-        low, high = (
-            values.min(axis=0) - STRIDE - least[1] / 2,
-            values.max(axis=0) + STRIDE + least[1] / 2,
-        )
+        low = values.min(axis=0) - STRIDE - least[1] / 2
+        high = values.max(axis=0) + STRIDE + least[1] / 2
         spans.append([(edge / STRIDE).round().clip(0, count).astype(int) for edge in (low, high)])
     near, row = _ranges(*spans[0])
     entry, column = _ranges(spans[1][0][near], spans[1][1][near])
@@ -220,10 +216,8 @@ def _paint_words(
     importance = np.sqrt(120 / area).clip(0.6, 2.5)  # Short words count too.
     core = (0.5 + depth / 2).clip(0, 1)
     kinds = runs.kinds[cells.run]
-    suits, is_word = (
-        (heights.least <= sizes) & (sizes <= heights.most) & (kinds != BLURRED),
-        kinds != LINE,
-    )
+    suits = (heights.least <= sizes) & (sizes <= heights.most) & (kinds != BLURRED)
+    is_word = kinds != LINE
     middle = cells.point - 1j * cells.direction * cells.down
     across = np.abs(cells.direction.imag), np.abs(cells.direction.real)
     seen = np.ones(len(depth), bool)  # The middle line is not at the crop's very edge.
