@@ -3,11 +3,14 @@ defaults:
   - override /data: mixture
   - override /model: words
 
+# With init=, these keep their values: the defaults for fine-tuning would spoil a further stage.
 model:
   fonts: ${data.root}/fonts
   batch_size: 32
   learning_rate: 0.004
   synthetic_share: 0.42
+  turned_share: 0.3
+  batch_norm: true
   keep: last
   workers: 1
 
