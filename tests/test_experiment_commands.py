@@ -63,6 +63,15 @@ def test_the_pretrained_experiment_is_the_shipped_models_recipe(detector):
     )
 
 
+def test_a_further_stage_of_the_shipped_model_is_not_trained_as_a_fine_tuning():
+    def recipe(*overrides):
+        with initialize_config_dir(str(ROOT / "conf"), version_base="1.3"):
+            config = compose("train", ["experiment=pretrained", "data.root=x", *overrides])
+        return recipe_of(OmegaConf.to_container(config.model, resolve=True) | {"steps": 9}, 32)
+
+    assert recipe("init=pretrained") == recipe()
+
+
 def test_stages_go_on_from_each_other_and_finished_ones_are_skipped(textdet):
     small = ["model=words", "model.batch_size=2", "model.workers=0", "model.crop=[64,64]", *SCENES]
     assert textdet("train", *small, "stages=[{steps:1}]")[0] == 0
