@@ -215,9 +215,7 @@ def test_a_model_of_format_1_can_be_fine_tuned(run, tmp_path, sign):
     from textdet_torch import TextDetector
 
     initial = Checkpoint.load(format_1_file("words", tmp_path))
-    tuned = replace(RECIPE, learning_rate=1e-4, keep="last", batch_norm=False).train(
-        replace(run, initial=initial)
-    )
+    tuned = replace(RECIPE, learning_rate=1e-4, keep="last").train(replace(run, initial=initial))
     assert not torch.equal(tuned.output.weight, initial.network.output.weight)
     Checkpoint("words", tuned).save(tmp_path / "tuned")
     assert (

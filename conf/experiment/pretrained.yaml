@@ -10,7 +10,6 @@ model:
   learning_rate: 0.004
   synthetic_share: 0.42
   turned_share: 0.3
-  batch_norm: true
   keep: last
   workers: 1
 

@@ -60,7 +60,6 @@ class WordRecipe:
     mined_share: float = 0.0
     cool_share: float = 0.7
     keep: str = "best"
-    batch_norm: bool = True
     repeats: int = 1
     widen_to: tuple[int, int, int] | None = None
     architecture: Architecture = Architecture()  # noqa: RUF009
@@ -120,11 +119,10 @@ class WordRecipe:
                 operating_points(run.validation, found, [settings.threshold])[0],
             )
             log.info("Before fine-tuning, on validation: %s", best[1])
-        usual = []  # Batches to measure the layers' statistics on.
-        if self.batch_norm:
-            after = range(self.steps, self.steps + min(self.steps, _MEASURED_BATCHES))
-            usual = [pixels.clone() for pixels, *_ in _batches(crops, after, workers, run.device)]
-            add_batch_norm(network, usual if run.initial else None)
+        after = range(self.steps, self.steps + min(self.steps, _MEASURED_BATCHES))
+        usual = [pixels.clone() for pixels, *_ in _batches(crops, after, workers, run.device)]
+        # Also when fine-tuning: folded filters differ a hundredfold in size, so no rate suits all.
+        add_batch_norm(network, usual if run.initial else None)
         network.requires_grad_().encoder.dictionary.requires_grad_(self.filters == "trained")
         trainer = WordTrainer(network, Schedule(self.steps, self.learning_rate, self.cool_share))
         state = self._state_path(run)
