@@ -17,15 +17,15 @@ from textdet_torch.runtime.workers import Sharing, map_pages
 from textdet_torch.sources.pages import page_of
 
 
-@pytest.mark.parametrize(("on_gpu", "sizes"), [(True, [2, 48]), (False, [2, 16, 16, 16])])
+@pytest.mark.parametrize(("on_gpu", "sizes"), [(True, [2, 80]), (False, [2] + 5 * [16])])
 def test_batches_keep_order(on_gpu, sizes):
-    pages, seen = [page_of(np.full((2, 2), n, np.uint8)) for n in range(50)], []
+    pages, seen = [page_of(np.full((2, 2), n, np.uint8)) for n in range(82)], []
 
     def process(batch):
         seen.append(len(batch))
         return [int(page.read().max()) for page in batch]
 
-    assert list(map_pages(process, pages, Sharing(3, on_gpu))) == list(range(50))
+    assert list(map_pages(process, pages, Sharing(3, on_gpu))) == list(range(82))
     assert sorted(seen) == sizes
 
 

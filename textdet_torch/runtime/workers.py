@@ -20,8 +20,9 @@ from textdet_torch.sources.pages import Page
 
 R = TypeVar("R")
 
-# The most pages in a batch, and the pixels at which it is full.
-CPU_BATCH, GPU_BATCH = (16, 250_000), (48, 48_000_000)
+# The most pages in a batch, and the pixels at which it is full. On a GPU, decoding the words
+# takes a thousand launches whatever the batch.
+CPU_BATCH, GPU_BATCH = (16, 250_000), (80, 80_000_000)
 _PIXELS_A_WORKER = 100_000_000
 _BATCHES_A_WORKER = 4
 _TRIAL_SECONDS = 2.0  # A process takes about this long to start.
