@@ -205,6 +205,18 @@ def test_fine_tuning_that_goes_wrong_returns_the_model_it_was_given(run):
     assert Checkpoint("words", tuned).fingerprint == Checkpoint.load("pretrained").fingerprint
 
 
+def test_start_share_blends_the_trained_weights_with_the_starting_ones(run):
+    initial = Checkpoint("words", RECIPE.train(run))
+    recipe = replace(RECIPE, steps=2, learning_rate=0.02, keep="last")
+    trained, blended = (
+        replace(recipe, start_share=share).train(replace(run, initial=initial)).output.weight
+        for share in (0, 0.25)
+    )
+    start = initial.network.output.weight
+    assert (trained - start).abs().mean() > 0.005
+    torch.testing.assert_close(blended, 0.75 * trained + 0.25 * start, atol=5e-4, rtol=0)
+
+
 def test_a_run_that_diverges_with_no_model_to_keep_says_so(run):
     recipe = replace(RECIPE, learning_rate=3.0, steps=1, keep="last")
     with pytest.raises(TextDetError, match="diverged"):

@@ -12,6 +12,7 @@ model:
   widen_to: null  # More channels at strides 4, 8 and 16 for the model that training starts from.
   crop: [192, 160]
   cool_share: 0.7  # Of the steps, at the end, over which the rate falls to 0.
+  start_share: 0  # Of the starting model in the result. A blend forgets less.
   keep: best  # When fine-tuning: the best model on validation, which may be the first, or the last.
   filters: kmeans  # The first layer: kmeans, random or trained.
   fonts: null  # A folder of more fonts for the generated scenes.

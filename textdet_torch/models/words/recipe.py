@@ -59,6 +59,7 @@ class WordRecipe:
     turned_share: float = 0.3
     mined_share: float = 0.0
     cool_share: float = 0.7
+    start_share: float = 0.0
     keep: str = "best"
     repeats: int = 1
     widen_to: tuple[int, int, int] | None = None
@@ -70,8 +71,9 @@ class WordRecipe:
         whole = self.repeats > 0 and self.batch_size % self.repeats == 0
         require(whole, "model.repeats must divide model.batch_size")
         require(self.learning_rate > 0, "model.learning_rate must be positive")
-        for name in ("synthetic_share", "turned_share", "mined_share", "cool_share"):
-            require(0 <= getattr(self, name) <= 1, f"model.{name} must be from 0 to 1")
+        for name in ("synthetic", "turned", "mined", "cool", "start"):
+            share = getattr(self, f"{name}_share")
+            require(0 <= share <= 1, f"model.{name}_share must be from 0 to 1")
         require((self.workers or 0) >= 0, "model.workers must not be negative")
         require(
             all(side >= 64 and side % BLOCK == 0 for side in self.crop),
@@ -101,7 +103,8 @@ class WordRecipe:
             run.seed,
             self.mined_share,
         )
-        require(run.initial or not self.mined_share, "model.mined_share needs an earlier model")
+        for name in ("mined_share", "start_share"):
+            require(run.initial or not getattr(self, name), f"model.{name} needs an earlier model")
         critic = Critic(run.initial.network) if run.initial and self.mined_share else None  # type: ignore[arg-type]
         crops = WordCrops(run.train, self.fonts, cropping, critic)
         if run.initial:
@@ -124,7 +127,8 @@ class WordRecipe:
         # Also when fine-tuning: folded filters differ a hundredfold in size, so no rate suits all.
         add_batch_norm(network, usual if run.initial else None)
         network.requires_grad_().encoder.dictionary.requires_grad_(self.filters == "trained")
-        trainer = WordTrainer(network, Schedule(self.steps, self.learning_rate, self.cool_share))
+        schedule = Schedule(self.steps, self.learning_rate, self.cool_share, self.start_share)
+        trainer = WordTrainer(network, schedule)
         state = self._state_path(run)
         if state.exists():
             best = _resume(trainer, best, load_state(state))

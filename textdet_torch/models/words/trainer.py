@@ -19,16 +19,21 @@ from textdet_torch.runtime.cores import map_on_cores
 from textdet_torch.runtime.recording import Recorded
 
 _CPU_PART_PIXELS = 300_000  # A part of a batch whose activations stay in the cache.
+_LEAST_IN_A_PART = 8  # Crops, over which batch normalisation takes its statistics.
 _WORTH_COMPILING = 10_000  # Steps on a GPU. It takes about a minute.
 
 
 @dataclass(frozen=True)
 class Schedule:
-    """The rate rises briefly, holds, and over the last ``cool_share`` of the steps falls to 0."""
+    """The rate rises briefly, holds, and over the last ``cool_share`` of the steps falls to 0.
+
+    The result is then moved back toward the first weights, by ``start_share`` of the way.
+    """
 
     steps: int
     learning_rate: float
     cool_share: float
+    start_share: float = 0.0
 
     def rate(self, step: int) -> float:
         """For a step from 1."""
@@ -43,6 +48,7 @@ class WordTrainer:
     def __init__(self, network: WordNetwork, schedule: Schedule) -> None:
         self.network, self.step, self._schedule = network, 0, schedule
         self.average = copy.deepcopy(network).requires_grad_(False)
+        self._start = copy.deepcopy(self.average)
         self._trained = [
             p for p in (*network.parameters(), network.encoder.dictionary) if p.requires_grad
         ]
@@ -73,11 +79,7 @@ class WordTrainer:
         self._rate.fill_(self._schedule.rate(self.step))
         loss = self._descend(*batch)
         if self.step % 4 == 0 or self.step == self._schedule.steps:
-            share = min(1, max(40 / self.step, 0.002))
-            averaged, current = (
-                list(n.state_dict().values()) for n in (self.average, self.network)
-            )
-            torch._foreach_lerp_(averaged, current, share)
+            _move_toward(self.average, self.network, min(1, max(40 / self.step, 0.002)))
         return loss
 
     def _step(self, *batch: Tensor) -> Tensor:
@@ -105,9 +107,9 @@ class WordTrainer:
 
     def result(self, batches: Iterable[Tensor]) -> WordNetwork:
         """The average so far, normalised as on ``batches``, and rounded as it will be stored."""
-        network = folded(
-            self.average, (part for batch in batches for (part,) in self._parts([batch]))
-        )
+        blend = copy.deepcopy(self.average)
+        _move_toward(blend, self._start, self._schedule.start_share)
+        network = folded(blend, (part for batch in batches for (part,) in self._parts([batch])))
         network.encoder.dictionary = network.encoder.dictionary.detach()
         for parameter in network.parameters():
             parameter.copy_(parameter.half())
@@ -115,10 +117,9 @@ class WordTrainer:
 
     def _parts(self, batch: Sequence[Tensor]) -> list[tuple[Tensor, ...]]:
         """Each core takes whole parts. That scales better than sharing each layer."""
-        count = (
-            -(-batch[0][..., 0].numel() // _CPU_PART_PIXELS) if self._device.type == "cpu" else 1
-        )
-        return list(zip(*(t.tensor_split(min(count, len(t))) for t in batch), strict=True))
+        wanted = -(-batch[0][..., 0].numel() // _CPU_PART_PIXELS)
+        most = max(1, len(batch[0]) // _LEAST_IN_A_PART) if self._device.type == "cpu" else 1
+        return list(zip(*(t.tensor_split(min(wanted, most)) for t in batch), strict=True))
 
     def state(self) -> dict[str, Tensor]:
         """Everything that the next step depends on."""
@@ -141,3 +142,8 @@ class WordTrainer:
                 i: under(f"{number}/{i}/", tensors) for i in saved["param_groups"][0]["params"]
             }
             optimiser.load_state_dict(saved)
+
+
+def _move_toward(network: WordNetwork, other: WordNetwork, share: float) -> None:
+    own, theirs = (list(each.state_dict().values()) for each in (network, other))
+    torch._foreach_lerp_(own, theirs, share)
