@@ -166,6 +166,12 @@ def test_suppression_merges_repeats_and_drops_fragments():
     )
 
 
+def test_most_of_a_long_word_does_not_shorten_it():
+    found = boxes.to_outlines([[0, 0, 900, 20], [300, 0, 900, 20]])
+    kept = Candidates(found, np.array([0.9, 0.8])).without_repeats()
+    np.testing.assert_array_equal(kept.outlines, found[:1])
+
+
 def test_suppression_is_greedy_along_a_chain():
     chain = boxes.to_outlines([[10 * n, 0, 10 * n + 20, 10] for n in range(9)])
     kept = Candidates(chain, np.linspace(0.9, 0.5, 9)).without_repeats()

@@ -13,6 +13,7 @@ from textdet_torch.geometry.overlap import bounds, polygon_areas, shared_areas, 
 
 _SAME_PLACE = 0.45  # Of the smaller outline's area.
 _SAME_WORD = 0.6  # Intersection over union.
+_MOST_MISSING = 0.5  # Of a word's length, in its heights, from a repeat that still counts.
 
 
 class Candidates(NamedTuple):
@@ -88,8 +89,11 @@ def _averaged(outlines: Tensor, weights: Tensor, better: Tensor, worse: Tensor) 
     errors = [(points - own).square().sum((1, 2)) for points in (other, turned)]
     other = torch.where((errors[0] <= errors[1])[:, None, None], other, turned)
     ends = [points[:, half - 1] - points[:, 0] for points in (own, other)]
-    aligned = (ends[0] * ends[1]).sum(1) > 0.8 * ends[0].norm(dim=1) * ends[1].norm(dim=1)
-    pull = weights.index_select(0, worse) * aligned
+    lengths = [each.norm(dim=1) for each in ends]
+    aligned = (ends[0] * ends[1]).sum(1) > 0.8 * lengths[0] * lengths[1]
+    # Most of a long word overlaps it well, but would pull its end in by many letters.
+    whole = lengths[0] - lengths[1] < _MOST_MISSING * (own[:, 0] - own[:, -1]).norm(dim=1)
+    pull = weights.index_select(0, worse) * (aligned & whole)
     shares = pull / weights.scatter_add(0, better, pull).index_select(0, better)
     moves = (other - own) * shares[:, None, None].to(own.dtype)
     return outlines.scatter_add(0, better[:, None, None].expand_as(moves), moves)
