@@ -57,6 +57,7 @@ def linear(small_run):
 @pytest.fixture(scope="session")
 def exported(detector, tmp_path_factory):
     pytest.importorskip("onnxscript")
+    pytest.importorskip("torch", "2.14")
     export_onnx(detector.checkpoint, path := tmp_path_factory.mktemp("onnx") / "words.onnx", False)
     return path
 

@@ -126,7 +126,9 @@ def write_video(path, sign, times, rotation=0, **options):
         stream.codec_context.height, stream.codec_context.width = np.rot90(
             frames[0], rotation // 90
         ).shape[:2]
-        stream.set_display_rotation(rotation)
+        if rotation:
+            pytest.importorskip("av", "17.1")  # Earlier ones read a rotation but cannot write it.
+            stream.set_display_rotation(rotation)
         for number, (time, pixels) in enumerate(zip(times, frames, strict=True)):
             pixels[:16, :16] = 8 * number
             frame = av.VideoFrame.from_ndarray(np.rot90(pixels, -rotation // 90).copy())

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d, interpolate, max_pool2d, pad
 
+from textdet_torch.errors import require
 from textdet_torch.geometry.graphs import assume
 from textdet_torch.geometry.rectangles import framed
 from textdet_torch.models.export import OnnxForm
@@ -23,6 +24,8 @@ _CELLS = BLOCK // STRIDE
 
 def onnx_form(network: WordNetwork) -> OnnxForm:
     """Takes uint8 RGB of shape (H, W, 3)."""
+    # Earlier exporters stumble on sizes that depend on the data.
+    require(torch.__version__ >= "2.14", "exporting a word model needs PyTorch 2.14 or later")
     example = torch.zeros(331, 457, 3, dtype=torch.uint8)
     return OnnxForm(
         WholeDetector(with_byte_layers(network)),
