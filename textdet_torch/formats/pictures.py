@@ -56,12 +56,19 @@ def write_pages(pages: Iterable[Encoded], path: Path) -> None:
         if first.format == "PDF":
             _write_pdf(chain([first], pages), file)
         elif first.format == "TIFF":
-            with AppendingTiffWriter(file, new=True) as tiff:
-                for page in chain([first], pages):
-                    tiff.write(page.data)
-                    tiff.newFrame()
+            _write_tiff(chain([first], pages), file)
         else:
             file.write(first.data)
+
+
+def _write_tiff(pages: Iterable[Encoded], file: BinaryIO) -> None:
+    tiff = AppendingTiffWriter(file, new=True)
+    try:
+        for page in pages:
+            tiff.write(page.data)
+            tiff.newFrame()
+    finally:
+        del tiff  # It seeks when it is collected, so it must not outlive the file.
 
 
 def _write_pdf(pages: Iterable[Encoded], file: BinaryIO) -> None:
