@@ -21,6 +21,9 @@ from textdet_torch.sources.pixels import LUMA
 
 Box: TypeAlias = tuple[int, int, int, int]
 
+_lone_character = partial(wording.characters, lengths=(1,))
+_longest_address = partial(wording.long_address, most_parts=22)
+
 
 @dataclass(frozen=True)
 class Theme:
@@ -116,8 +119,12 @@ class Panel:
         pitch, across, down = rng.uniform(1.3, 2.6), rng.random() < 0.7, rng.random() < 0.55
         borders = self._left + np.r_[0, rng.uniform(2.5, 9, 200).cumsum()] * em
         borders = borders[borders < self._right]
-        lone = partial(wording.characters, lengths=(1,))
-        kinds: list[wording.Tokens] = [wording.number, wording.number, wording.digits, lone]
+        kinds: list[wording.Tokens] = [
+            wording.number,
+            wording.number,
+            wording.digits,
+            _lone_character,
+        ]
         sources = [pick(rng, [*kinds, wording.name, self._words, self._words]) for _ in borders]
         alignments, striped = [pick(rng, [0, 0, 0.5, 1]) for _ in borders], rng.random() < 0.25
         inset, filled = max(2, em * rng.uniform(0.15, 0.6)), pick(rng, [1, 1, 0.9, 0.5])
@@ -235,6 +242,19 @@ class Panel:
         for y in self._rows(log_uniform(self._rng, 1.3, 9)):
             self._line(type_, wording.long_address, self._left, y, self._right - self._left, 0, 1)
         self._print(marked=pick(self._rng, [0, 0, 0.5]), coloured=pick(self._rng, [0, 0.5]))
+
+    def solitary(self) -> None:
+        """Long addresses and single characters with no other text in sight to vouch for them."""
+        rng, width = self._rng, self._right - self._left
+        self._top += rng.uniform(0, 60)
+        for y in self._rows(rng.uniform(90, 220) / self._em):
+            type_ = self._new_type(pick(rng, ["plain", "plain", "monospace"]), script="latin")
+            if rng.random() < 0.7:
+                self._line(type_, _longest_address, self._left, y, width, rng.random(), 1)
+                continue
+            for x in np.linspace(self._left, self._right, 3, endpoint=False):
+                self._line(type_, _lone_character, x, y, width / 8, rng.random(), 1)
+        self._print(marked=pick(rng, [0, 0, 0, 0.3]), coloured=pick(rng, [0, 0, 0.5]))
 
     def slide(self) -> None:
         """A few large lines with room around them: titles, formulas and addresses."""

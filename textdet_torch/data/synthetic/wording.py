@@ -98,9 +98,10 @@ def address(rng: np.random.Generator) -> str:
     return _filled(rng, _ADDRESSES, name)
 
 
-def long_address(rng: np.random.Generator) -> str:
+def long_address(rng: np.random.Generator, most_parts: int = 13) -> str:
     """One so long that from its middle neither end can be seen."""
-    parts = [pick(rng, [_identifier, _identifier, name])(rng) for _ in range(rng.integers(4, 14))]
+    count = rng.integers(most_parts // 3, most_parts + 1)
+    parts = [pick(rng, [_identifier, _identifier, name])(rng) for _ in range(count)]
     return pick(rng, ["https://", "", "/"]) + "".join(p + pick(rng, "////_-.") for p in parts)[:-1]
 
 

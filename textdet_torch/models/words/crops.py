@@ -25,9 +25,9 @@ from textdet_torch.models.words.targets import BLURRED, IGNORED, Runs, word_targ
 from textdet_torch.runtime.pyramid import border_colour, level_for
 
 _CROPS_A_SCENE = 32.5  # How many are cut from a generated image before it is dropped.
-# Signs, hard scenes, screens, pages and scans, and how often their crops aim at a word.
-_GENERATED_SHARES = np.array([0.35, 0.16, 0.29, 0.1, 0.1])
-_AROUND_WORDS = (0.92, 0.35, 0.9, 0.9, 0.9)
+# Signs, hard scenes, screens, pages, scans and lone text, and how often their crops aim at a word.
+_GENERATED_SHARES = np.array([0.31, 0.16, 0.26, 0.09, 0.09, 0.09])
+_AROUND_WORDS = (0.92, 0.35, 0.9, 0.9, 0.9, 1.0)
 _LEAST_IN_PHOTOGRAPHS = 8.0
 
 
@@ -71,6 +71,7 @@ class WordCrops(torch.utils.data.Dataset[tuple[np.ndarray, ...]]):
             pages.screen,
             partial(pages.page, scanned=False),
             partial(_loosely, partial(pages.page, scanned=True)),
+            partial(pages.screen, size=(1200, 720), kind="solitary"),
         )
         self._streams = [
             Stream(render, (3 + n, cropping.seed), critic) for n, render in enumerate(renderers)
