@@ -31,10 +31,11 @@ def test_a_page_full_of_small_text_at_any_size_and_shape(detector, size, font_si
     assert iou_score(truth, detector.detect(image).boxes).recall >= 0.93
 
 
-@pytest.mark.parametrize("x", [40, pytest.param(2500, marks=known_weakness("addresses")), 5600])
-def test_a_long_address_is_not_cut_at_a_tile_or_a_close_up(detector, x):
+@pytest.mark.parametrize("x", [40, 2500, 5600])
+@pytest.mark.parametrize("font_size", [11, 15])
+def test_a_long_address_is_not_cut_at_a_tile_or_a_close_up(detector, x, font_size):
     address = "https://example.org/" + "archive/2019/reports/annual_summary/" * 3
-    image, (truth,) = write_words((7000, 400), [(address[:120], x, 190, 15)])
+    image, (truth,) = write_words((7000, 400), [(address[:120], x, 190, font_size)])
     boxes = detector.detect(image).boxes
     assert len(boxes) == 1
     np.testing.assert_allclose(boxes[0], truth, atol=5)
@@ -48,7 +49,9 @@ def test_a_turned_page_gives_readable_crops_in_reading_order(detector, quarters)
     for _ in range(quarters):
         turned_back = turned_back[..., ::-1] * [-1, 1]
     assert len(words) == len(truth)
-    np.testing.assert_allclose(turned_back + np.array([260, 120]), to_outlines(truth), atol=6)
+    errors = np.abs(turned_back + np.array([260, 120]) - to_outlines(truth))
+    assert errors.mean() < 2
+    assert errors.max() < 7  # An end may run over the space, while a wrong corner is 9 or more off.
 
 
 def test_an_outline_follows_an_arc_and_its_crop_is_straight(detector):
@@ -65,7 +68,6 @@ def test_an_outline_follows_an_arc_and_its_crop_is_straight(detector):
     assert crop.width > 5 * crop.height
 
 
-@known_weakness("stacked Latin letters")
 def test_stacked_letters_are_one_word(detector):
     image, font = Image.new("RGB", (300, 420), "white"), ImageFont.truetype(FONT, 48)
     for number, letter in enumerate("HOTEL"):
@@ -75,7 +77,7 @@ def test_stacked_letters_are_one_word(detector):
     np.testing.assert_allclose(boxes[0], ImageOps.invert(image).getbbox(), atol=10)
 
 
-@pytest.mark.parametrize("font_size", [pytest.param(14, marks=known_weakness("lone letters")), 30])
+@pytest.mark.parametrize("font_size", [14, 30])
 def test_a_box_holds_its_signs_and_points(detector, font_size):
     texts = ["-0.06", ".25", "+3.5%", '"quoted"', "(12)", "7", "a"]
     lines = [(text, 40, 20 + 2 * font_size * n, font_size) for n, text in enumerate(texts)]

@@ -92,7 +92,7 @@ class Decoding:
     peak_share: float = 0.6
     mean_share: float = 0.05
     company: float = 0.9
-    padding: float = 0.05
+    padding: float = 0.035
     bend: float = 0.12
     slack: float = 0.25
     lean: float = 0.3
