@@ -12,6 +12,7 @@ from textdet_torch.geometry.candidates import Candidates
 from textdet_torch.models.words.backends import choose_backend
 from textdet_torch.models.words.decoding import decode
 from textdet_torch.models.words.head import STRIDE
+from textdet_torch.models.words.levelling import levelled, with_second_look
 from textdet_torch.models.words.network import WordNetwork
 from textdet_torch.models.words.scanning import Scanner, Sightings
 from textdet_torch.models.words.search import Level, Picture, survey
@@ -31,6 +32,16 @@ class WordPredictor(Predictor):
     @torch.inference_mode()
     def find(self, images: Sequence[np.ndarray], scales: str) -> list[BoxFindings]:
         """``"fixed"`` scans every level whole, from the image's own size up."""
+        found, threshold = self._look(images, scales), self._settings.threshold
+        views = (levelled(*each, threshold) for each in zip(images, found, strict=True))
+        if steep := {number: view for number, view in enumerate(views) if view}:
+            again = self._look([view.pixels for view in steep.values()], scales)
+            for (number, view), second in zip(steep.items(), again, strict=True):
+                if len(second.scores):
+                    found[number] = with_second_look(found[number], second, view.back, threshold)
+        return [BoxFindings(each, image.shape) for each, image in zip(found, images, strict=True)]
+
+    def _look(self, images: Sequence[np.ndarray], scales: str) -> list[Candidates]:
         surveys = [
             survey(Picture(*each), self._settings, scales == "fixed") for each in enumerate(images)
         ]
@@ -48,11 +59,9 @@ class WordPredictor(Predictor):
             widened = _widened(close_ups, to_boxes(outlines[cut]), image[cut], factors[cut])
             if not widened:
                 found = Candidates(outlines, scores)
-                return [
-                    BoxFindings(found.select(image == n), i.shape) for n, i in enumerate(images)
-                ]
+                return [found.select(image == n) for n in range(len(images))]
             sightings = Sightings.join([_without(sightings, widened), *self._scanner.scan(widened)])
-        return [BoxFindings(Candidates.join([]), image.shape) for image in images]
+        return [Candidates.join([])] * len(images)
 
 
 def _widened(

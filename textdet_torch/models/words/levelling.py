@@ -1,0 +1,65 @@
+"""A second look at an image whose text is steep, turned so that it is level.
+
+The network finds words at any angle, but parts level ones best.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from textdet_torch.geometry.boxes import to_boxes, to_outlines
+from textdet_torch.geometry.candidates import Candidates, suppress
+from textdet_torch.geometry.outlines import frames
+from textdet_torch.geometry.warping import rotation, transform, translation, warp
+from textdet_torch.runtime.pyramid import border_colour
+
+_QUARTER = np.pi / 2
+_LEAST_AGREEMENT = 0.7  # 1 if all words are parallel.
+_LEAST_SLOPE = np.radians(25)
+_NEAR_QUARTER = 0.2  # In radians. A quarter turn blurs nothing.
+_MOST_GROWTH, _MOST_PIXELS = 2.5, 64e6  # Past these, an image gets only a quarter turn.
+
+
+class Levelled(NamedTuple):
+    """Turned pixels, and the matrix that takes their points back."""
+
+    pixels: np.ndarray
+    back: np.ndarray
+
+
+def levelled(image: np.ndarray, found: Candidates, threshold: float) -> Levelled | None:
+    """``None`` unless the words agree on a steep direction."""
+    ways = np.exp(1j * frames(found.outlines[found.scores >= threshold])[2])
+    axis = (ways**2).sum()
+    if abs(axis) <= _LEAST_AGREEMENT * len(ways) or abs(np.angle(axis)) < 2 * _LEAST_SLOPE:
+        return None
+    angle = np.angle(axis) / 2
+    angle += np.pi * ((ways.sum() * np.exp(-1j * angle)).real < 0)
+    quarters, (matrix, size) = round(angle / _QUARTER), _turn(image, angle)
+    room = min(_MOST_GROWTH * image.shape[0] * image.shape[1], _MOST_PIXELS)
+    if abs(angle - quarters * _QUARTER) > _NEAR_QUARTER and size[0] * size[1] <= room:
+        return Levelled(warp(image, matrix, size, border_colour(image)), np.linalg.inv(matrix))
+    if quarters % 2 == 0:
+        return None
+    matrix, _ = _turn(image, quarters * _QUARTER)
+    return Levelled(np.ascontiguousarray(np.rot90(image, quarters)), np.linalg.inv(matrix))
+
+
+def _turn(image: np.ndarray, angle: float) -> tuple[np.ndarray, tuple[int, int]]:
+    """The matrix that makes ``angle`` level, and the (width, height) that then holds the image."""
+    turn, whole = rotation(-angle), to_outlines(np.array([0, 0, *image.shape[1::-1]]))
+    x0, y0, x1, y1 = to_boxes(transform(whole, turn))[0].tolist()
+    return translation(-x0, -y0) @ turn, (round(x1 - x0), round(y1 - y0))
+
+
+def with_second_look(
+    first: Candidates, second: Candidates, back: np.ndarray, threshold: float
+) -> Candidates:
+    """A word of the second look wins its place. The first look's others are not lost."""
+    outlines = np.concatenate([first.outlines, transform(second.outlines, back)])
+    scores = np.concatenate([first.scores, second.scores])
+    priority = np.concatenate([first.scores * threshold, second.scores])
+    image = torch.zeros(len(scores), dtype=torch.int64)
+    kept, *merged = suppress(*map(torch.as_tensor, (outlines, scores, priority, image)))
+    return Candidates(*(part[kept].numpy() for part in merged))
