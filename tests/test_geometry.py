@@ -7,7 +7,7 @@ from scipy.sparse import coo_matrix
 from scipy.sparse.csgraph import connected_components
 
 from textdet_torch.geometry import boxes, outlines, warping
-from textdet_torch.geometry.candidates import Candidates
+from textdet_torch.geometry.candidates import Candidates, suppress
 from textdet_torch.geometry.graphs import connected_groups
 from textdet_torch.geometry.masks import outline_mask
 from textdet_torch.geometry.overlap import overlapping_pairs, shared_areas, touching_pairs
@@ -170,6 +170,26 @@ def test_most_of_a_long_word_does_not_shorten_it():
     found = boxes.to_outlines([[0, 0, 900, 20], [300, 0, 900, 20]])
     kept = Candidates(found, np.array([0.9, 0.8])).without_repeats()
     np.testing.assert_array_equal(kept.outlines, found[:1])
+
+
+def kept_of(found, scores):
+    scores = torch.tensor(scores)
+    shapes = torch.from_numpy(boxes.to_outlines(np.array(found, np.float32)))
+    return suppress(shapes, scores, scores, torch.zeros(len(scores), dtype=int))[0].tolist()
+
+
+def test_a_word_survives_its_own_end_but_not_its_parts():
+    word, repeat, end = [0, 0, 200, 20], [0, 0, 190, 22], [170, 0, 200, 20]
+    assert kept_of([word, repeat, end], [0.95, 0.9, 0.99]) == [True, False, True]
+    assert kept_of([word, [0, 0, 150, 20], end], [0.95, 0.97, 0.99]) == [False, True, True]
+    assert kept_of([[0, 0, 200, 90], end], [0.95, 0.99]) == [False, True]
+
+
+@pytest.mark.parametrize(("count", "is_word"), [(2, True), (20, False)])
+def test_small_print_survives_a_giant_outline(count, is_word):
+    small = [[10, 20 * n, 60, 20 * n + 12] for n in range(count)]
+    kept = kept_of([[0, 0, 500, 500], *small], [0.99] + [0.95] * count)
+    assert kept == [is_word] + [True] * count
 
 
 def test_suppression_is_greedy_along_a_chain():

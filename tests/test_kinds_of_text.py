@@ -49,9 +49,7 @@ def test_a_turned_page_gives_readable_crops_in_reading_order(detector, quarters)
     for _ in range(quarters):
         turned_back = turned_back[..., ::-1] * [-1, 1]
     assert len(words) == len(truth)
-    errors = np.abs(turned_back + np.array([260, 120]) - to_outlines(truth))
-    assert errors.mean() < 2
-    assert errors.max() < 7  # An end may run over the space, while a wrong corner is 9 or more off.
+    np.testing.assert_allclose(turned_back + np.array([260, 120]), to_outlines(truth), atol=6)
 
 
 def test_an_outline_follows_an_arc_and_its_crop_is_straight(detector):

@@ -8,8 +8,8 @@ from textdet_torch.geometry.masks import outline_mask
 from textdet_torch.results import Words
 
 _THRESHOLD_SHARE = 0.6
-_MARGIN, _LEAST_MARGIN = 0.3, 2.5  # In word heights, and in pixels.
-_MOST_AT_ENDS = 16  # In pixels. On screens, underscores, quotes and lone signs lie there.
+_MARGIN, _LEAST_MARGIN = 0.35, 3.0  # In word heights, and in pixels.
+_MOST_AT_ENDS = 20  # In pixels. On screens, underscores, quotes and lone signs lie there.
 _WORDS_OF_A_PAGE = 20
 _INK_CONTRAST = 30
 

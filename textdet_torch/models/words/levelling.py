@@ -62,4 +62,4 @@ def with_second_look(
     priority = np.concatenate([first.scores * threshold, second.scores])
     image = torch.zeros(len(scores), dtype=torch.int64)
     kept, *merged = suppress(*map(torch.as_tensor, (outlines, scores, priority, image)))
-    return Candidates(*(part[kept].numpy() for part in merged))
+    return Candidates(*(part.numpy() for part in merged)).select(kept.numpy())
