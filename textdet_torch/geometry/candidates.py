@@ -47,7 +47,7 @@ class Candidates(NamedTuple):
 
 
 def suppress(
-    outlines: Tensor, scores: Tensor, priority: Tensor, image: Tensor, nested: bool = True
+    outlines: Tensor, scores: Tensor, priority: Tensor, image: Tensor, *, nested: bool = True
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Keep one outline a place, averaged with those that are the same word at another scale.
 

@@ -19,7 +19,7 @@ def until_settled(step: Callable[[Tensor], Tensor], state: Tensor) -> Tensor:
         return torch.while_loop(
             lambda old, new: (old != new).any(),
             lambda _, new: (new.clone(), step(new)),
-            (state, step(state)),
+            (state.clone(), step(state)),  # The step may use the first state too.
         )[1]
     while not torch.equal(changed := step(state), state):
         state = changed
