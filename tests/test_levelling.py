@@ -33,6 +33,18 @@ def test_level_mixed_and_doubtful_words_get_no_second_look(found):
     assert levelled(np.zeros((120, 160, 3), np.uint8), found, 0.8) is None
 
 
+def test_a_page_of_long_columns_gets_no_second_look():
+    image = np.zeros((300, 300, 3), np.uint8)
+    columns = outlines.from_frames(
+        np.array([[20 * n + 20, 150] for n in range(12)]),
+        np.tile([250, 14], (12, 1)),
+        np.full(12, np.pi / 2),
+    )
+    found = Candidates(columns, np.full(12, 0.9))
+    assert levelled(image, found, 0.8) is None
+    assert levelled(image, found.select([0]), 0.8) is not None
+
+
 def test_a_long_strip_gets_only_a_quarter_turn():
     strip = np.zeros((100, 40_000, 3), np.uint8)
     assert levelled(strip, words_at(35), 0.8) is None

@@ -17,6 +17,7 @@ from textdet_torch.runtime.pyramid import border_colour
 _QUARTER = np.pi / 2
 _LEAST_AGREEMENT = 0.7  # 1 if all words are parallel.
 _LEAST_SLOPE = np.radians(25)
+_RUN, _LEAST_RUNS = 10, 6  # A run without spaces is this many heights long.
 _NEAR_QUARTER = 0.2  # In radians. A quarter turn blurs nothing.
 _MOST_GROWTH, _MOST_PIXELS = 2.5, 64e6  # Past these, an image gets only a quarter turn.
 
@@ -30,7 +31,11 @@ class Levelled(NamedTuple):
 
 def levelled(image: np.ndarray, found: Candidates, threshold: float) -> Levelled | None:
     """``None`` unless the words agree on a steep direction."""
-    ways = np.exp(1j * frames(found.outlines[found.scores >= threshold])[2])
+    _, sizes, angles = frames(found.outlines[found.scores >= threshold])
+    # Columns of Chinese or Japanese can pass for turned lines, and level they would fall apart.
+    if (sizes[:, 0] > _RUN * sizes[:, 1]).sum() >= max(_LEAST_RUNS, len(sizes) / 4):
+        return None
+    ways = np.exp(1j * angles)
     axis = (ways**2).sum()
     if abs(axis) <= _LEAST_AGREEMENT * len(ways) or abs(np.angle(axis)) < 2 * _LEAST_SLOPE:
         return None
