@@ -2,7 +2,7 @@
 vocab: 32
 model:
   name: words
-  steps: ${if_set:${init},1500,4000}
+  steps: ${if_set:${init},500,4000}
   batch_size: 16
   learning_rate: ${if_set:${init},0.002,0.003}
   synthetic_share: ${if_set:${init},0.1,0.55}  # Of the crops; the rest come from the data.
