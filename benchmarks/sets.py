@@ -15,8 +15,7 @@ from textdet_torch.data.sample import Sample
 from textdet_torch.data.synthetic import grounds
 from textdet_torch.data.synthetic.pages import PageGenerator
 from textdet_torch.data.synthetic.scenes import SceneGenerator
-from textdet_torch.geometry.boxes import to_boxes, to_outlines
-from textdet_torch.geometry.warping import rotation, transform, translation, warp
+from textdet_torch.geometry.warping import transform, turn_whole, warp
 
 MAIN = (
     "icdar2013",
@@ -93,10 +92,9 @@ class Sets:
 
 def turned(sample: Sample, degrees: float) -> Sample:
     """The whole image turned clockwise, on a grey canvas that holds it."""
-    pixels, turn = sample.read(), rotation(np.radians(degrees)).round(12)
-    x0, y0, x1, y1 = to_boxes(transform(to_outlines(np.r_[0, 0, pixels.shape[1::-1]]), turn))[0]
-    matrix = translation(-x0, -y0) @ turn
-    image = warp(pixels, matrix, (round(x1 - x0), round(y1 - y0)), (128,) * 3)
+    pixels = sample.read()
+    matrix, size = turn_whole(pixels, np.radians(degrees))
+    image = warp(pixels, matrix, size, (128,) * 3)
     words, ignored = (transform(part, matrix) for part in (sample.words, sample.ignored))
     return replace(sample, source=_png(image), words=words, ignored=ignored)
 

@@ -3,6 +3,7 @@
 import cv2
 import numpy as np
 
+from textdet_torch.geometry.boxes import to_boxes, to_outlines
 from textdet_torch.geometry.outlines import edges, measure, resample
 
 _MOST_REMAPPED = 32_000  # OpenCV holds coordinates in 16 bits.
@@ -23,6 +24,13 @@ def transform(points: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     """Map (..., 2) points through a homography."""
     moved = points.reshape(-1, 2) @ matrix[:, :2].T + matrix[:, 2]
     return (moved[:, :2] / moved[:, 2:]).astype(np.float32).reshape(points.shape)
+
+
+def turn_whole(image: np.ndarray, angle: float) -> tuple[np.ndarray, tuple[int, int]]:
+    """The matrix that turns an image clockwise, and the (width, height) that then holds it all."""
+    turn, whole = rotation(angle).round(12), to_outlines(np.r_[0, 0, image.shape[1::-1]])
+    x0, y0, x1, y1 = to_boxes(transform(whole, turn))[0].tolist()
+    return translation(-x0, -y0) @ turn, (round(x1 - x0), round(y1 - y0))
 
 
 def warp(

@@ -8,10 +8,9 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from textdet_torch.geometry.boxes import to_boxes, to_outlines
 from textdet_torch.geometry.candidates import Candidates, suppress
 from textdet_torch.geometry.outlines import frames
-from textdet_torch.geometry.warping import rotation, transform, translation, warp
+from textdet_torch.geometry.warping import transform, turn_whole, warp
 from textdet_torch.runtime.pyramid import border_colour
 
 _QUARTER = np.pi / 2
@@ -41,21 +40,14 @@ def levelled(image: np.ndarray, found: Candidates, threshold: float) -> Levelled
         return None
     angle = np.angle(axis) / 2
     angle += np.pi * ((ways.sum() * np.exp(-1j * angle)).real < 0)
-    quarters, (matrix, size) = round(angle / _QUARTER), _turn(image, angle)
+    quarters, (matrix, size) = round(angle / _QUARTER), turn_whole(image, -angle)
     room = min(_MOST_GROWTH * image.shape[0] * image.shape[1], _MOST_PIXELS)
     if abs(angle - quarters * _QUARTER) > _NEAR_QUARTER and size[0] * size[1] <= room:
         return Levelled(warp(image, matrix, size, border_colour(image)), np.linalg.inv(matrix))
     if quarters % 2 == 0:
         return None
-    matrix, _ = _turn(image, quarters * _QUARTER)
+    matrix, _ = turn_whole(image, -quarters * _QUARTER)
     return Levelled(np.ascontiguousarray(np.rot90(image, quarters)), np.linalg.inv(matrix))
-
-
-def _turn(image: np.ndarray, angle: float) -> tuple[np.ndarray, tuple[int, int]]:
-    """The matrix that makes ``angle`` level, and the (width, height) that then holds the image."""
-    turn, whole = rotation(-angle), to_outlines(np.array([0, 0, *image.shape[1::-1]]))
-    x0, y0, x1, y1 = to_boxes(transform(whole, turn))[0].tolist()
-    return translation(-x0, -y0) @ turn, (round(x1 - x0), round(y1 - y0))
 
 
 def with_second_look(
